@@ -1,0 +1,122 @@
+"""The choice of a source for whatever the user passed."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import torch
+
+from fastframe.errors import DataError, Place
+from fastframe.sources.arrow import open_arrow, open_hugging_face
+from fastframe.sources.base import Source
+from fastframe.sources.columns import open_dict, open_one_column, open_pandas, open_polars
+from fastframe.sources.compression import decompressed
+from fastframe.sources.file import File
+from fastframe.sources.filtered import Filtered
+from fastframe.sources.formats import FORMATS, check_format, format_by_content, format_by_name, open_file
+from fastframe.sources.lazy import ArrowDataset, Dask, LazyPolars
+from fastframe.sources.names import listing, suggestion
+from fastframe.sources.paths import find_files, names_files
+from fastframe.sources.rows import open_rows
+from fastframe.sources.several import SeveralFiles
+from fastframe.sources.values import is_a
+
+
+def open_source(source: Any, **reading: Any) -> Source:
+    """Find a source's columns. `reading` is `filter`, `format` and the options for CSV."""
+    expression, format = reading.pop("filter", None), reading.pop("format", None)
+    if reading.pop("storage_options", None):
+        raise TypeError("storage_options= is for remote stores, and only local files can be read")
+    for option in reading:
+        from fastframe.sources.csv import CSV_OPTIONS
+
+        if option not in CSV_OPTIONS:
+            known = [*CSV_OPTIONS, "filter", "format"]
+            hint = suggestion(option, known) or f"The options are {', '.join(sorted(known))}"
+            raise TypeError(f"{option}= is not a reading option. {hint}")
+
+    entries = source if isinstance(source, (list, tuple)) else [source]
+    if entries and all(map(names_files, entries)):
+        opened = _open_files(entries, None if format is None else check_format(format), reading)
+    else:
+        opened = _open_in_memory(source)
+        if reading or format is not None:
+            option = next(iter(reading), "format")
+            raise TypeError(f"{option}= applies to files, not to this {opened.describe()}. Leave it out")
+    return opened if expression is None else Filtered(opened, expression)
+
+
+def _open_files(entries: Sequence[Any], format: str | None, csv_options: dict[str, Any]) -> Source:
+    chosen = FORMATS[format] if format else None
+    found = [one for entry in entries for one in find_files(entry, chosen)]
+    files = [decompressed(one.file) for one in found]
+    formats = [chosen or format_by_name(file.name) or format_by_content(file) for file in files]
+    if csv_options and "csv" not in formats:
+        raise TypeError(
+            f"{next(iter(csv_options))}= applies to CSV files, and {files[0].name} is {formats[0]}. Leave it out"
+        )
+    if format == "tsv":
+        csv_options = {"sep": "\t", **csv_options}
+
+    parts, partitions = [], []
+    for one, file, file_format in zip(found, files, formats, strict=True):
+        # Spark writes an empty text file for a part with no rows. An empty binary file is a damaged one.
+        if file_format in ("csv", "jsonl") and _is_empty(file):
+            continue
+        part = open_file(file, file_format, csv_options)
+        if part.names:
+            parts.append(part)
+            partitions.append(one.partition)
+    if not parts:
+        raise DataError("the file is empty", place=Place(files[0].name), remedy="Check that it was written")
+    return parts[0] if len(parts) == 1 and not partitions[0] else SeveralFiles(parts, partitions)
+
+
+def _is_empty(file: File) -> bool:
+    with file.open() as stream:
+        return not stream.read(1)
+
+
+def _open_in_memory(source: Any) -> Source:
+    if isinstance(source, (list, tuple)):
+        return open_rows(source)
+    if is_a(source, "datasets", "DatasetDict", "IterableDatasetDict"):
+        raise TypeError(
+            f"a DatasetDict holds several tables. Pass one of its splits: {listing(list(source))}"
+        )
+    if isinstance(source, Mapping):
+        return open_dict(source)
+    if isinstance(source, np.ndarray) and source.dtype.names:
+        return open_dict({name: source[name] for name in source.dtype.names}, "structured array")
+    if isinstance(source, (np.ndarray, torch.Tensor)):
+        return open_one_column(source)
+    if is_a(source, "pandas", "DataFrame"):
+        return open_pandas(source)
+    if is_a(source, "pandas", "Series", "Index") or is_a(source, "polars", "Series"):
+        return open_one_column(source, source.name)
+    if is_a(source, "polars", "DataFrame"):
+        return open_polars(source)
+    if is_a(source, "polars", "LazyFrame"):
+        return LazyPolars(source)
+    if is_a(source, "dask.dataframe", "DataFrame", "Series"):
+        return Dask(source)
+    if is_a(source, "datasets", "Dataset"):
+        return open_hugging_face(source)
+    if is_a(source, "pyarrow.dataset", "Dataset"):
+        return ArrowDataset(source)
+    if is_a(source, "pyarrow.dataset", "Scanner"):
+        return open_arrow(source.to_table())
+    if is_a(source, "pyarrow.parquet", "ParquetFile", "ParquetDataset"):
+        return open_arrow(source.read())
+    if is_a(source, "pyarrow.ipc", "RecordBatchFileReader"):
+        return open_arrow(source.read_all())
+    if hasattr(source, "__arrow_c_stream__") or hasattr(source, "__arrow_c_array__"):
+        return open_arrow(source)
+    if isinstance(source, Sequence) and not isinstance(source, (bytes, bytearray)):
+        return open_one_column(list(source))
+    raise TypeError(
+        f"a {type(source).__name__} is not a source. Pass a path, an open binary file, a frame, Arrow data, "
+        "a dict of columns or a list of rows"
+    )
