@@ -1,0 +1,100 @@
+"""The rows of a file, in blocks that can each be parsed alone."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Generator, Iterator
+
+import numpy as np
+
+from fastframe.errors import DataError
+from fastframe.sources.csv.layout import Layout
+from fastframe.sources.csv.scan import Block
+from fastframe.sources.csv.text import MAX_ROW_BYTES, Text, count_lines, mark_line_ends
+
+#: A block and its parsed cells should stay in one core's cache.
+BLOCK_BYTES = 1 << 20
+#: pyarrow has a fixed cost for each column of each block, so wide tables get larger blocks.
+_BYTES_PER_COLUMN = 2 << 10
+_QUOTE_REMEDY = "Mend the quote, or pass quoting=3 if quotes are ordinary characters in this file."
+
+
+def read_blocks(text: Text, layout: Layout) -> Iterator[Block]:
+    """Blocks cut at true row ends, below the header and without the empty rows that end the file."""
+    held: list[bytes] = []
+    held_bytes = scanned_bytes = 0
+    line = layout.first_line
+    for chunk_line, chunk in _data_chunks(text, layout):
+        line = line if held else chunk_line
+        held.append(layout.dialect.respell(chunk))
+        held_bytes += len(held[-1])
+        # Scanning a long row only when it has doubled keeps the work linear.
+        if held_bytes < min(2 * scanned_bytes, MAX_ROW_BYTES):
+            continue
+        block = Block.scan(b"".join(held), line, layout.dialect)
+        cut = yield from _finished_rows(block, text, layout)
+        held = [block.data[cut:]] if cut < len(block.data) else []
+        held_bytes = scanned_bytes = len(block.data) - cut
+        if held:
+            line += count_lines(block.data[:cut])
+        if held_bytes > MAX_ROW_BYTES:
+            problem = (
+                f"this row is longer than the limit of {MAX_ROW_BYTES >> 20} MiB, or its quote never closes"
+            )
+            raise DataError(problem, place=text.place(line), remedy=_QUOTE_REMEDY)
+    block = Block.scan(b"".join(held), line, layout.dialect)
+    yield from _finished_rows(block, text, layout)
+    if block.ends_in_quote:
+        raise _quote_error("this quote never closes", block, int(block.opens[-1]), text)
+
+
+def _data_chunks(text: Text, layout: Layout) -> Iterator[tuple[int, bytes]]:
+    size = max(BLOCK_BYTES, min(layout.width * _BYTES_PER_COLUMN, 64 * BLOCK_BYTES))
+    for line, chunk in text.chunks(size):
+        if line >= layout.first_line:
+            yield line, chunk
+            continue
+        ends = np.flatnonzero(mark_line_ends(chunk))[layout.first_line - line - 1 :]
+        if len(ends) > 1:
+            yield layout.first_line, chunk[ends[0] + 1 :]
+
+
+def _finished_rows(block: Block, text: Text, layout: Layout) -> Generator[Block, None, int]:
+    """Yield the rows that do not depend on what follows, and return their size."""
+    if (stray := block.stray_quote()) is not None:
+        raise _quote_error("this quote does not close at the end of a cell", block, stray, text)
+    data = block.data
+    if block.ends_in_quote:
+        cut = int(block.row_stops().max(initial=0))
+    elif content := len(data.rstrip(b" \t\r\n" + block.dialect.delimiter.encode())):
+        cut = content + int(mark_line_ends(data[content:]).argmax()) + 1
+    else:
+        cut = 0
+    if cut:
+        block = block.head(cut)
+        _warn_of_merged_rows(block, text, layout)
+        yield block
+    return cut
+
+
+def _quote_error(problem: str, block: Block, position: int, text: Text) -> DataError:
+    return DataError(
+        problem,
+        place=text.place(block.line + count_lines(block.data[:position])),
+        value=block.data[position : position + 60].splitlines()[0].decode(errors="ignore"),
+        remedy=_QUOTE_REMEDY,
+    )
+
+
+def _warn_of_merged_rows(block: Block, text: Text, layout: Layout) -> None:
+    """Many TSV writers never quote, so two quotes in their text can enclose whole rows by chance."""
+    if block.dialect.sep != "\t" or layout.width == 1 or not len(block.opens):
+        return
+    lines = count_lines(block.data)
+    if len(block.row_stops()) < lines and block.data.count(b"\t") == lines * (layout.width - 1):
+        starts = block.rows().lines
+        line = starts[np.diff(starts, append=block.line + lines).argmax()]
+        problem = "a quoted cell takes in the following lines, though each of them looks like a row"
+        remedy = "Pass quoting=3 if they are rows, or quoting=0 if they are one cell."
+        if text.options.quoting is None:
+            warnings.warn(str(DataError(problem, place=text.place(int(line)), remedy=remedy)), stacklevel=2)

@@ -1,0 +1,202 @@
+"""The separator and the quoting of a file, chosen by how well they fit its first rows."""
+
+from __future__ import annotations
+
+import csv
+import re
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple
+
+from fastframe.errors import DataError, Place
+from fastframe.sources.csv.cells import Kind, is_value, kind_of, usual_kind
+from fastframe.sources.csv.options import WHITESPACE, Options
+from fastframe.sources.csv.scan import UNIT_SEPARATOR, Block, Dialect, Rows
+from fastframe.sources.csv.text import Text, as_array, count_lines
+
+MAX_COLUMNS = 1_000_000
+_SAMPLE_BYTES = 64 << 10
+_SAMPLE_ROWS = 1000
+_SEPARATORS = (",", "\t", ";", "|", "::")
+
+
+class Row(NamedTuple):
+    line: int
+    cells: list[str]
+
+    @property
+    def is_comment(self) -> bool:
+        return self.cells[0].startswith(("#", "```"))
+
+
+@dataclass(frozen=True)
+class Sample:
+    """The start of a file, as one dialect reads it."""
+
+    block: Block
+    #: Whether this is the whole file.
+    complete: bool
+
+    @property
+    def dialect(self) -> Dialect:
+        return self.block.dialect
+
+    @cached_property
+    def _bounds(self) -> Rows:
+        return self.block.rows()
+
+    @cached_property
+    def rows(self) -> list[Row]:
+        """The rows that hold anything."""
+        return [row for row in split_rows(self.block, self._bounds, _SAMPLE_ROWS) if any(row.cells)]
+
+    def line_after(self, row: Row) -> int:
+        later = self._bounds.lines[self._bounds.lines > row.line]
+        if len(later):
+            return int(later[0])
+        return self.block.line + count_lines(self.block.data[: self._bounds.stops[-1]])
+
+    @cached_property
+    def _widths(self) -> list[int]:
+        return [len(row.cells) for row in self.rows if not row.is_comment] or [
+            len(row.cells) for row in self.rows
+        ]
+
+    @cached_property
+    def width(self) -> int:
+        """The commonest number of cells, of the rows that have several."""
+        counts = Counter(width for width in self._widths if width > 1)
+        return max(counts, key=counts.__getitem__, default=1)
+
+    @cached_property
+    def agreement(self) -> float:
+        """The share of rows that have `width` cells."""
+        return self._widths.count(self.width) / max(len(self._widths), 1)
+
+    @property
+    def _last_cells(self) -> list[str]:
+        return [cell for row in self.rows[-5:] for cell in row.cells[:50]]
+
+    @property
+    def value_share(self) -> float:
+        return sum(map(is_value, self._last_cells)) / len(self._last_cells)
+
+    @property
+    def is_table(self) -> bool:
+        """Whether the separator makes columns, and is not just a character in a column of text."""
+        if self.width == 1:
+            return False
+        starts_well = self._widths[0] == self.width
+        if self.dialect.sep == WHITESPACE:
+            has_numbers = Kind.NUMBER in map(kind_of, self._last_cells)
+            return (
+                has_numbers and self.agreement > 0.5 and (starts_well or (self.width > 2 and self.is_aligned))
+            )
+        ends_well = self._widths[-2:] == [self.width] * 2 and self.value_share > 0
+        return starts_well or ends_well or self.agreement > 0.5 or self._widths[0] > 1
+
+    @property
+    def is_aligned(self) -> bool:
+        """Whether the first row of the usual width is made of names, and the rows below of values."""
+        first = next(row for row in self.rows if len(row.cells) == self.width)
+        return self.value_share > 0.5 and not any(map(is_value, first.cells))
+
+
+def split_rows(block: Block, bounds: Rows, limit: int) -> list[Row]:
+    """The cells of the first rows of a trimmed block."""
+    quote = block.dialect.quote
+    marked = as_array(block.data).copy()
+    # UTF-8 never has this byte, so it tells separators from the same character inside quotes.
+    marked[block.separators()] = 0xFF
+    data = marked.tobytes()
+    rows = []
+    for line, start, stop in zip(bounds.lines[:limit].tolist(), bounds.starts, bounds.stops, strict=False):
+        row = data[start:stop].rstrip(b"\r\n").decode(errors="surrogateescape")
+        cells = row.split("\udcff")
+        if quote and quote in row:
+            cells = [cell[1:-1].replace(quote * 2, quote) if cell[:1] == quote else cell for cell in cells]
+        rows.append(Row(line, cells))
+    return rows
+
+
+def take_sample(text: Text) -> Sample:
+    data, complete = _read_start(text)
+    if b"\0" in data[:2]:
+        raise text.not_text(0)
+    options, line = text.options, 0
+    if declared := re.match(rb'"?sep=([!#-~\t])"?[,;\t]*(\r\n|\r|\n)', data, re.IGNORECASE):
+        data, line = data[declared.end() :], 1
+    sep = options.sep or (declared[1].decode() if declared else None)
+
+    def read_with(sep: str) -> Sample:
+        if data.count(sep.encode(), 0, data.find(b"\n")) >= MAX_COLUMNS:
+            problem = f"the table is wider than the limit of {MAX_COLUMNS:,} columns"
+            raise DataError(problem, place=text.place(line), remedy="Store wide rows as lists in Parquet.")
+        return _with_best_quoting(data, line, complete, sep, options)
+
+    sample = read_with(sep) if sep else _with_best_separator(data, read_with)
+    if not sample.rows and not sample.block.ends_in_quote and not options.names:
+        raise DataError(
+            "the file is empty" if complete else "the file starts with nothing but empty lines",
+            place=Place(text.file.name),
+            remedy="A table needs at least a header: check the export, and skiprows= if you passed it.",
+        )
+    return sample
+
+
+def _read_start(text: Text) -> tuple[bytes, bool]:
+    """Enough lines to judge by, even if they are long, and whether they are the whole file."""
+    chunks: list[bytes] = []
+    size = 0
+    header = text.options.header if text.options.header not in ("infer", None) else 0
+    for line, chunk in text.chunks(_SAMPLE_BYTES):
+        if size >= _SAMPLE_BYTES // 2 and line >= header + (20 if size < 16 * _SAMPLE_BYTES else 3):
+            return b"".join(chunks), False
+        chunks.append(chunk)
+        size += len(chunk)
+    return b"".join(chunks), True
+
+
+def _with_best_separator(data: bytes, read_with: Callable[[str], Sample]) -> Sample:
+    samples = [read_with(sep) for sep in _SEPARATORS if sep.encode() in data]
+    tables = [sample for sample in samples if sample.is_table]
+    only_tabs = all(sample.dialect.sep == "\t" for sample in tables)
+    if (b" " in data and not tables) or (only_tabs and (b"  " in data or b"\t\t" in data)):
+        aligned = read_with(WHITESPACE)
+        tables += [aligned] if aligned.is_table and (not tables or aligned.agreement == 1) else []
+    if len(tables) == 1:
+        return tables[0]
+    if tables:
+        return max(tables, key=lambda sample: (sample.agreement, sample.value_share))
+    # One column. A comma belongs to a line of text, but among numbers it is more likely a fault.
+    lines = read_with(UNIT_SEPARATOR)
+    return lines if usual_kind(row.cells[0] for row in lines.rows[1:]) is Kind.TEXT else read_with(",")
+
+
+def _with_best_quoting(data: bytes, line: int, complete: bool, sep: str, options: Options) -> Sample:
+    def read_as(dialect: Dialect) -> Sample:
+        return Sample(Block.scan(dialect.respell(data), line, dialect).trimmed(), complete)
+
+    def is_sound(sample: Sample) -> bool:
+        return sample.block.stray_quote() is None and not (complete and sample.block.ends_in_quote)
+
+    bare = Dialect(sep, quote="")
+    if options.quoting == csv.QUOTE_NONE or (sep != WHITESPACE and len(sep) > 1):
+        return read_as(bare)
+    usual = read_as(Dialect(sep, options.quotechar or '"'))
+    if options.quotechar or options.quoting is not None:
+        return usual
+    if not len(usual.block.opens) and b"'" in data:
+        single = read_as(Dialect(sep, "'"))
+        if 2 * len(single.block.opens) > len(usual.rows) and is_sound(single):
+            return single
+    if is_sound(usual):
+        return usual
+    if b'\\"' in data and is_sound(escaped := read_as(replace(usual.dialect, backslash=True))):
+        return escaped
+    # Writers of commas and semicolons quote, so there a bad quote is damage, which reading will report.
+    # So is a last quote left open after others that closed.
+    truncated = usual.block.stray_quote() is None and len(usual.block.closes) > 0
+    return usual if sep in ",;" or truncated else read_as(bare)

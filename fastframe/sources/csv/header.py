@@ -1,0 +1,223 @@
+"""Which row of a sample holds the column names, if any does."""
+
+from __future__ import annotations
+
+import enum
+import itertools
+import re
+import statistics
+from collections.abc import Sequence
+
+from fastframe.errors import DataError
+from fastframe.sources.csv.cells import Kind, is_value, kind_of, present, usual_kind
+from fastframe.sources.csv.dialect import Row, Sample
+from fastframe.sources.csv.text import Text
+
+#: So many columns are evidence enough.
+_COLUMNS = 64
+_TITLE_ROWS = 100
+_UNTYPED = (Kind.TEXT, Kind.MISSING)
+
+
+class Verdict(enum.Enum):
+    #: Unlike the values below it.
+    NAMES = enum.auto()
+    #: Text over text, with nothing to say that it is data.
+    LIKELY_NAMES = enum.auto()
+    DATA = enum.auto()
+    UNCLEAR = enum.auto()
+
+
+def find_header(sample: Sample, text: Text) -> tuple[Row | None, list[Row]]:
+    """The row of names, and the rows of data."""
+    rows, header = sample.rows, text.options.header
+    if header is None:
+        return None, rows
+    if header != "infer":
+        if header >= len(rows):
+            problem = f"header={header}, but only {len(rows)} rows were found at the start of the file"
+            raise DataError(problem, place=text.place(0), remedy="Rows count from 0; see also skiprows=.")
+        return rows[header], rows[header + 1 :]
+    width = sample.width if sample.is_table else 1
+    if not isinstance(text.options.skiprows, range):
+        rows = _below_titles(_below_comments(rows, width), width)
+    if not rows:
+        return None, rows
+    first, below = rows[0], rows[1:]
+    verdict = _judge(first.cells, below, width)
+    if verdict is Verdict.UNCLEAR:
+        raise DataError(
+            "the first row may be data or column names",
+            place=text.place(first.line),
+            value=first.cells,
+            remedy="Pass header=0 if it holds names, and header=None or names=[...] if it is data.",
+        )
+    if verdict is Verdict.DATA:
+        return None, rows
+    _refuse_units(first, below, width, text)
+    return first, below
+
+
+def _columns(rows: Sequence[Row], width: int) -> list[tuple[str, ...]]:
+    cells = [row.cells[:_COLUMNS] for row in rows if len(row.cells) == width]
+    return list(zip(*cells, strict=True)) or [()] * min(width, _COLUMNS)
+
+
+def _below_comments(rows: list[Row], width: int) -> list[Row]:
+    """Comments are skipped, but for a last one that names the columns, as `numpy.savetxt` writes it."""
+
+    def is_remark(row: Row) -> bool:
+        return row.is_comment and (row.cells[0].startswith(("# ", "##")) or len(row.cells) != width)
+
+    count = sum(1 for _ in itertools.takewhile(is_remark, rows))
+    rest = rows[count:]
+    if not count or not rest:
+        return rows
+    verdict = _judge(rest[0].cells, rest[1:], width)
+    line, (marked, *others) = rows[count - 1]
+    names = others if marked == "#" else [marked.lstrip("# "), *others]
+    if verdict is Verdict.DATA and len(names) == width and _judge(names, rest, width) is Verdict.NAMES:
+        return [Row(line, names), *rest]
+    # A name such as "# of rooms" over text is no comment.
+    return rows[count - 1 :] if verdict is not Verdict.NAMES and len(others) + 1 == width > 1 else rest
+
+
+def _below_titles(rows: list[Row], width: int) -> list[Row]:
+    """Lines are skipped only above a row that is plainly a header, and only if none of them is data."""
+    if width == 1:
+        return rows
+    used = max(sum(map(bool, row.cells)) for row in rows[:_TITLE_ROWS])
+    start = 0
+    seen_full_row = False
+    for index, row in enumerate(rows[:_TITLE_ROWS]):
+        filled = sum(map(bool, row.cells[1:])) + 1
+        if abs(len(row.cells) - width) > 1 or filled < min(used, width):
+            continue
+        after_gap = index > 0 and row.line > rows[index - 1].line + 1
+        if index > 0 and (after_gap or not seen_full_row):
+            verdict = _judge(row.cells, rows[index + 1 :], width)
+            alone = (
+                after_gap and not seen_full_row and not any(any(title.cells[1:]) for title in rows[:index])
+            )
+            if verdict is Verdict.NAMES or (verdict is Verdict.LIKELY_NAMES and alone):
+                start = index
+                break
+        if any(map(is_value, row.cells[:_COLUMNS])) and (seen_full_row or width > 2):
+            break
+        seen_full_row = True
+    if start:
+        kinds = [usual_kind(column) for column in _columns(rows[start + 1 :], width)]
+        if any(len(row.cells) == width and _fits(row, kinds) for row in rows[:start]):
+            return rows
+    return rows[start:]
+
+
+def _fits(row: Row, kinds: list[Kind]) -> bool:
+    """Whether the row has values where the table has them."""
+    pairs = [
+        (kind_of(cell), kind) for cell, kind in zip(row.cells, kinds, strict=False) if kind not in _UNTYPED
+    ]
+    return any(own is kind for own, kind in pairs) and all(own in (kind, Kind.MISSING) for own, kind in pairs)
+
+
+def _judge(cells: list[str], below: list[Row], width: int) -> Verdict:
+    if len(cells) == width - 1 and any(row.cells[-1] for row in below):
+        cells = ["", *cells]
+    columns = list(zip(cells, _columns(below, width), strict=False))
+    words, marks = 0, 0
+    alike: list[tuple[str, Sequence[str]]] = []
+    for top, column in columns:
+        own = kind_of(top)
+        kind = usual_kind(column)
+        if own in _UNTYPED and kind in _UNTYPED:
+            continue
+        if own is Kind.MISSING:
+            marks += 1
+        elif own is kind or kind in _UNTYPED:
+            alike.append((top, column))
+        else:
+            words += 1
+    has_index = cells[0] == "" and len(set(columns[0][1])) == len(columns[0][1]) and all(columns[0][1])
+    if not alike:
+        if words or (has_index and marks == 1):
+            return Verdict.NAMES
+        return Verdict.DATA if marks else _judge_text(columns)
+    if words >= len(alike) and (words > 1 or not any(top in column for top, column in alike)):
+        return Verdict.NAMES
+    verdict = _judge_numbers(alike, has_index or words > 0)
+    return Verdict.UNCLEAR if words and verdict is Verdict.DATA else verdict
+
+
+def _judge_numbers(columns: list[tuple[str, Sequence[str]]], beside_name: bool) -> Verdict:
+    """Numbers are names when they count columns, years or the like, and the cells below are unlike them."""
+    try:
+        tops = [float(top) for top, _ in columns]
+    except ValueError:
+        return Verdict.DATA
+    steps = {round(after - before, 6) for before, after in itertools.pairwise(tops)}
+    if len(steps) > 1 or 0 in steps:
+        rising = len(tops) > 3 and min(steps) > 0
+        return Verdict.NAMES if rising and beside_name else Verdict.DATA
+    whole = all(top.isdigit() for top, _ in columns)
+    below = [cell for _, column in columns for cell in present(column[:50])]
+    positions = whole and tops == list(range(len(tops)))
+    if beside_name and (positions or len(tops) > 1):
+        return Verdict.NAMES
+    if not whole or not below:
+        return Verdict.DATA
+    if len(tops) > 1 and all(map(_is_year, (top for top, _ in columns))):
+        return Verdict.DATA if all(map(_is_year, below)) else Verdict.NAMES
+    integers = sum(cell.lstrip("-").isdigit() for cell in below)
+    if not integers and (positions or len(tops) > 2):
+        return Verdict.NAMES
+    return Verdict.UNCLEAR if positions and len(tops) > 1 else Verdict.DATA
+
+
+def _is_year(cell: str) -> bool:
+    return re.fullmatch(r"(1[7-9]|2[01])\d\d", cell) is not None
+
+
+def _judge_text(columns: list[tuple[str, Sequence[str]]]) -> Verdict:
+    """A name does not recur in its column, and is seldom a sentence above sentences."""
+    if len(columns) > 1 and any(
+        all(top == column[row] for top, column in columns) for row in range(len(columns[0][1]))
+    ):
+        return Verdict.LIKELY_NAMES  # Files joined end to end repeat their header.
+    verdict = Verdict.LIKELY_NAMES
+    for top, column in columns:
+        if not top or not column:
+            continue
+        # File names and ids recur but for their digits.
+        shape, *shapes = (re.sub(r"\d+", "0", cell[:200]) for cell in (top, *column))
+        if shape in shapes:
+            if shapes.count(shape) > 1 or len(set(shapes)) < len(shapes) or len(shapes) < 10:
+                return Verdict.DATA
+            verdict = Verdict.UNCLEAR
+        elif top.count(" ") >= 3 and not top.endswith(("?", ":", ")")):
+            if statistics.median(cell.count(" ") for cell in column) >= 2:
+                verdict = Verdict.UNCLEAR
+    return verdict
+
+
+def _refuse_units(header: Row, below: list[Row], width: int, text: Text) -> None:
+    if len(below) < 2 or any(map(is_value, below[0].cells[:_COLUMNS])):
+        return
+    line, cells = below[0]
+    words = [
+        (name, cell)
+        for name, cell, column in zip(header.cells, cells, _columns(below[1:], width), strict=False)
+        if kind_of(cell) is Kind.TEXT and present(column) and all(map(is_value, present(column[:50])))
+    ]
+    if not words:
+        return
+    name, word = words[0]
+    # One word among ordinary cells is more likely a bad value, which is reported if its column is used.
+    if len(words) > 1 or len(present(cells)) == 1 < width or word.startswith(("(", "[")):
+        place = text.place(line)
+        raise DataError(
+            "this row has words where the rows below have values, so it may hold units or more names",
+            place=place,
+            column=name,
+            value=word,
+            remedy=f"Pass skiprows=[{(place.line or 1) - 1}] to leave it out, or header=0 to keep it as data.",
+        )

@@ -1,0 +1,184 @@
+"""Blocks to Arrow tables, with pyarrow's parser."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv as arrow_csv
+
+from fastframe.errors import DataError
+from fastframe.sources.csv.cells import MISSING_MARKS
+from fastframe.sources.csv.layout import Layout
+from fastframe.sources.csv.scan import Block, Dialect
+from fastframe.sources.csv.text import Text, as_array
+
+_ZERO = ord("0")
+_PIECE_BYTES = 1 << 18
+
+
+@dataclass(frozen=True)
+class Screened:
+    """A block's rows, less those that are empty or bad."""
+
+    data: bytes
+    #: The line on which each remaining row starts.
+    lines: np.ndarray
+    bad_lines: list[int]
+    empty_rows: int
+
+
+def screen(block: Block, text: Text, layout: Layout) -> Screened:
+    """A row with the wrong number of cells raises, unless `on_bad_lines` lets it go."""
+    rows = block.rows()
+    empty = rows.content == 0
+    misfit = rows.widths != layout.width
+    bad = misfit & ~empty
+    if bad.any() and text.options.on_bad_lines == "error":
+        row = bad.argmax()
+        raise DataError(
+            f"this row has {rows.widths[row]} cells, where the first has {layout.width}",
+            place=text.place(int(rows.lines[row])),
+            value=block.data[rows.starts[row] : rows.stops[row]].decode().rstrip("\r\n"),
+            remedy='Mend the row, or pass on_bad_lines="skip" to leave out such rows. If the table itself is '
+            "misread, pass sep=, quotechar= or skiprows=.",
+        )
+    dropped = misfit if layout.keeps_empty_rows else misfit | empty
+    data = block.data
+    if dropped.any():
+        data = as_array(data)[np.repeat(~dropped, rows.stops - rows.starts)].tobytes()
+    spacers = np.count_nonzero(dropped & empty & (rows.widths > 1))
+    return Screened(data, rows.lines[~dropped], rows.lines[bad].tolist(), int(spacers))
+
+
+@dataclass(frozen=True)
+class Parsed:
+    #: The asked columns in order, each as its expected type or as text.
+    columns: list[pa.Array]
+    bad_lines: list[int] = field(default_factory=list)
+    empty_rows: int = 0
+
+
+class Parser:
+    """Parses blocks, on any thread. It converts numbers itself only where that cannot change a value."""
+
+    def __init__(
+        self, text: Text, layout: Layout, types: Mapping[int, pa.DataType], may_be_codes: set[int]
+    ) -> None:
+        """`types` has the expected type at each position to read. Zero-padding matters in `may_be_codes`."""
+        self._text, self._layout = text, layout
+        self._names = [str(position) for position in range(layout.width)]
+        self._types = {str(position): kind for position, kind in types.items()}
+        self._integers = [name for name, kind in self._types.items() if kind == pa.int64()]
+        self._codes = [str(position) for position in may_be_codes if types[position] != pa.string()]
+        self._spare = [str(position) for position in layout.spare_positions]
+
+    def __call__(self, block: Block) -> Parsed:
+        block = block.trimmed()
+        types = self._safe_types(block.data)
+        try:
+            table = self._parse(block.data, types)
+            if not self._may_have_empty_rows(table):
+                return Parsed(self._columns(table, block))
+        except pa.ArrowInvalid:
+            table = None
+        rows = screen(block, self._text, self._layout)
+        if table is None or len(table) != len(rows.lines):
+            table = self._parse_or_keep_text(rows.data, types)
+        return Parsed(self._columns(table, block), rows.bad_lines, rows.empty_rows)
+
+    def _safe_types(self, data: bytes) -> dict[str, pa.DataType]:
+        """Arrow would read 0x1F and 007 as integers, so columns that may have those stay text for now."""
+        doubtful = []
+        if self._integers and _has_hexadecimal(data):
+            doubtful += self._integers
+        if self._codes and _has_zero_padding(data, self._layout.dialect):
+            doubtful += self._codes
+        return self._types | dict.fromkeys(doubtful, pa.string())
+
+    def _may_have_empty_rows(self, table: pa.Table) -> bool:
+        if self._layout.keeps_empty_rows:
+            return False
+        return all(map(_has_gaps, table.itercolumns()))
+
+    def _parse_or_keep_text(self, data: bytes, types: dict[str, pa.DataType]) -> pa.Table:
+        try:
+            return self._parse(data, types)
+        except pa.ArrowInvalid as error:
+            # Later blocks then need no second attempt for this column. Only speed depends on the wording.
+            if (failed := re.search(r"column #(\d+)", str(error))) and failed[1] in types:
+                self._types[failed[1]] = pa.string()
+            return self._parse(data, dict.fromkeys(types, pa.string()))
+
+    def _parse(self, data: bytes, types: dict[str, pa.DataType]) -> pa.Table:
+        dialect = self._layout.dialect
+        types = types | dict.fromkeys(self._spare, pa.string())
+        if not data:
+            return pa.schema(types).empty_table()
+        # Arrow drops a byte-order mark at the start of what it is given, though here that is data.
+        has_mark = data.startswith(b"\xef\xbb\xbf")
+        return arrow_csv.read_csv(
+            pa.BufferReader(data[:3] + data if has_mark else data),
+            arrow_csv.ReadOptions(use_threads=False, block_size=len(data) + 4, column_names=self._names),
+            arrow_csv.ParseOptions(
+                delimiter=dialect.delimiter,
+                quote_char=dialect.quote or False,
+                newlines_in_values=True,
+                ignore_empty_lines=self._layout.width > 1,
+            ),
+            arrow_csv.ConvertOptions(
+                check_utf8=False,
+                column_types=types,
+                include_columns=list(types),
+                null_values=MISSING_MARKS,
+                decimal_point="," if self._layout.decimal == "," else ".",
+            ),
+        )
+
+    def _columns(self, table: pa.Table, block: Block) -> list[pa.Array]:
+        for name in self._spare:
+            filled = np.flatnonzero(pc.binary_length(table[name]).to_numpy())
+            if len(filled):
+                raise DataError(
+                    f"cell {int(name) + 1} has a value, but no name and no value in the first rows",
+                    place=self._text.place(int(screen(block, self._text, self._layout).lines[filled[0]])),
+                    value=table[name][filled[0]].as_py(),
+                    remedy="Name every column with names=[...], and header=0 if the file has a header.",
+                )
+        columns = table.columns[: len(self._types)]
+        return [column.chunk(0) if column.num_chunks == 1 else column.combine_chunks() for column in columns]
+
+
+def _has_gaps(column: pa.ChunkedArray) -> bool:
+    if column.type == pa.string():
+        return pc.min(pc.binary_length(column)).as_py() == 0
+    return column.null_count > 0
+
+
+def _has_hexadecimal(data: bytes) -> bool:
+    if b"x" not in data and b"X" not in data:
+        return False
+    array = as_array(data)
+    return bool(((array[:-1] == _ZERO) & (array[1:] | 0x20 == ord("x"))).any())
+
+
+def _has_zero_padding(data: bytes, dialect: Dialect) -> bool:
+    """Whether some cell may start with 0 and another digit."""
+    if re.match(rb"0\d", data):
+        return True
+    marks = [mark for mark in f"\n\r+{dialect.delimiter}{dialect.quote}".encode() if mark in data]
+    # Small pieces keep the masks in the processor's cache.
+    for offset in range(0, len(data), _PIECE_BYTES):
+        piece = as_array(data)[offset : offset + _PIECE_BYTES + 2]
+        found = piece[:-2] == marks[0]
+        for mark in marks[1:]:
+            found |= piece[:-2] == mark
+        found &= piece[1:-1] == _ZERO
+        found &= piece[2:] - _ZERO < 10
+        if found.any():
+            return True
+    return False

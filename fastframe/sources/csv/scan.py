@@ -1,0 +1,175 @@
+"""Where the quoted cells, padding and rows of some whole lines are, found with array operations.
+
+Quotes follow pyarrow's parser: one opens a cell only at the cell's start, and two inside it stand for one.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from fastframe.sources.csv.options import WHITESPACE
+from fastframe.sources.csv.text import CR, LF, as_array, mark_line_ends
+
+SPACE, TAB = 32, 9
+#: Stands in for a separator that is not one byte, and for none at all.
+UNIT_SEPARATOR = "\x1f"
+_NOWHERE = np.empty(0, np.intp)
+
+
+@dataclass(frozen=True)
+class Dialect:
+    sep: str
+    #: Empty where quotes are ordinary characters.
+    quote: str = '"'
+    #: Whether a quote inside a cell is written `\"`, as Spark does.
+    backslash: bool = False
+
+    @cached_property
+    def delimiter(self) -> str:
+        """The one byte that separates the cells of a `Block.trimmed()`."""
+        if self.sep == WHITESPACE:
+            return " "
+        return self.sep if len(self.sep.encode()) == 1 else UNIT_SEPARATOR
+
+    @cached_property
+    def is_edge(self) -> np.ndarray:
+        """For each byte value, whether it ends a cell."""
+        table = np.zeros(256, bool)
+        table[[LF, CR, ord(self.delimiter)]] = True
+        table[TAB] |= self.sep == WHITESPACE
+        return table
+
+    def respell(self, data: bytes) -> bytes:
+        """Rewrite what pyarrow has no option for."""
+        if self.sep not in (self.delimiter, WHITESPACE):
+            data = data.replace(self.sep.encode(), UNIT_SEPARATOR.encode())
+        if self.backslash:
+            data = b"\\\\".join(part.replace(b'\\"', b'""') for part in data.split(b"\\\\"))
+        return data
+
+
+@dataclass(frozen=True)
+class Rows:
+    """For each row of a block: its bytes, with the line end, its first line and its number of cells."""
+
+    starts: np.ndarray
+    stops: np.ndarray
+    lines: np.ndarray
+    widths: np.ndarray
+    #: The bytes that are neither separators nor the line end.
+    content: np.ndarray
+
+
+@dataclass(frozen=True)
+class Block:
+    """Whole lines, starting at a row's start."""
+
+    data: bytes
+    line: int
+    dialect: Dialect
+    #: Each quoted cell is `data[open:close]`. A last one that never closes has no entry in `closes`.
+    opens: np.ndarray
+    closes: np.ndarray
+
+    @classmethod
+    def scan(cls, data: bytes, line: int, dialect: Dialect) -> Block:
+        if not dialect.quote or dialect.quote.encode() not in data:
+            return cls(data, line, dialect, _NOWHERE, _NOWHERE)
+        array = as_array(data)
+        starts, stops = _runs(np.flatnonzero(array == ord(dialect.quote)))
+        odd = ((stops - starts) & 1).astype(bool)
+        at_cell_start = _meets_edge(array, starts - 1, -1, dialect)
+        # An even run of quotes changes nothing. An odd one at a cell's start flips the state, and an odd
+        # one elsewhere always leaves us outside: it either closes a cell or is an ordinary character.
+        flips = np.cumsum(odd & at_cell_start)
+        inside_after = ((flips - np.maximum.accumulate(flips * (odd & ~at_cell_start))) & 1).astype(bool)
+        inside_before = np.concatenate([[False], inside_after[:-1]])
+        opening = at_cell_start & ~inside_before
+        return cls(data, line, dialect, starts[opening], stops[(inside_before | opening) & ~inside_after])
+
+    @property
+    def ends_in_quote(self) -> bool:
+        return len(self.opens) > len(self.closes)
+
+    def stray_quote(self) -> int | None:
+        """Where the first cell starts whose closing quote is followed by more text."""
+        proper = _meets_edge(as_array(self.data), self.closes, 1, self.dialect)
+        return None if proper.all() else int(self.opens[proper.argmin()])
+
+    def unquoted(self, positions: np.ndarray) -> np.ndarray:
+        """Those of the positions that lie outside every quoted cell."""
+        if not len(self.opens):
+            return positions
+        return positions[self.opens.searchsorted(positions) == self.closes.searchsorted(positions, "right")]
+
+    def head(self, size: int) -> Block:
+        cells = self.opens.searchsorted(size)
+        return Block(self.data[:size], self.line, self.dialect, self.opens[:cells], self.closes[:cells])
+
+    def row_stops(self) -> np.ndarray:
+        return self.unquoted(np.flatnonzero(mark_line_ends(self.data))) + 1
+
+    def separators(self) -> np.ndarray:
+        return self.unquoted(np.flatnonzero(as_array(self.data) == ord(self.dialect.delimiter)))
+
+    def rows(self) -> Rows:
+        array = as_array(self.data)
+        line_ends = np.flatnonzero(mark_line_ends(self.data))
+        stops = self.unquoted(line_ends) + 1
+        sizes = np.diff(stops, prepend=0)
+        separators = np.diff(self.separators().searchsorted(stops), prepend=0)
+        crlf = (sizes > 1) & (array[stops - 1] == LF) & (array[np.maximum(stops - 2, 0)] == CR)
+        starts = stops - sizes
+        lines = self.line + line_ends.searchsorted(starts)
+        return Rows(starts, stops, lines, separators + 1, sizes - 1 - crlf - separators)
+
+    def trimmed(self) -> Block:
+        """Without the spaces around cells, and with one space between aligned columns."""
+        if self.dialect.sep == WHITESPACE:
+            return self._unaligned()
+        if self.dialect.sep == " " or b" " not in self.data:
+            return self
+        array = as_array(self.data)
+        spaces = array == SPACE
+        edges = (array == ord(self.dialect.delimiter)) | (array == LF) | (array == CR)
+        if not len(self.unquoted(np.flatnonzero(spaces & (np.roll(edges, 1) | np.roll(edges, -1))))):
+            return self
+        positions = self.unquoted(np.flatnonzero(spaces))
+        starts, stops = _runs(positions)
+        return self._without(array, positions[np.repeat(edges[starts - 1] | edges[stops], stops - starts)])
+
+    def _unaligned(self) -> Block:
+        array = as_array(self.data).copy()
+        positions = self.unquoted(np.flatnonzero((array == SPACE) | (array == TAB)))
+        if not len(positions):
+            return self
+        array[positions] = SPACE
+        starts, stops = _runs(positions)
+        between_cells = ~(self.dialect.is_edge[array[starts - 1]] | self.dialect.is_edge[array[stops]])
+        return self._without(array, np.delete(positions, (np.cumsum(stops - starts) - 1)[between_cells]))
+
+    def _without(self, array: np.ndarray, positions: np.ndarray) -> Block:
+        opens, closes = (ends - positions.searchsorted(ends) for ends in (self.opens, self.closes))
+        return Block(np.delete(array, positions).tobytes(), self.line, self.dialect, opens, closes)
+
+
+def _runs(positions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The starts and stops of the runs of consecutive positions."""
+    breaks = np.flatnonzero(np.diff(positions) != 1)
+    return positions[np.concatenate([[0], breaks + 1])], positions[np.concatenate([breaks, [-1]])] + 1
+
+
+def _meets_edge(array: np.ndarray, positions: np.ndarray, step: int, dialect: Dialect) -> np.ndarray:
+    """Whether only spaces lie between each position and a cell's edge. Position -1 is a line end."""
+    found = array[positions]
+    if dialect.delimiter != " ":
+        padded = np.flatnonzero(found == SPACE)
+        found[padded] = array[positions[padded] + step]
+        padded = padded[found[padded] == SPACE]
+        if len(padded):
+            solid = np.flatnonzero(array != SPACE)
+            found[padded] = array[solid[solid.searchsorted(positions[padded]) - (step < 0)]]
+    return dialect.is_edge[found]
