@@ -97,7 +97,7 @@ def _convert(cells: Sequence[Any], column: str, depth: int) -> pa.Array:
     check_nesting(depth, column)
     classes, kinds = _classify(cells)
     if "array" in kinds:
-        cells = [_unwrap(cell) for cell in cells]
+        cells = [cell if type(cell) is np.ndarray and cell.ndim else _unwrap(cell) for cell in cells]
         classes, kinds = _classify(cells)
     if "missing" in kinds or ("float" in kinds and len(kinds) > 1):
         cells = [None if _is_missing(cell) else cell for cell in cells]
@@ -163,14 +163,24 @@ def _lists(cells: Sequence[Any], has_arrays: bool, column: str, depth: int) -> p
 def _join_arrays(cells: list[Any]) -> pa.Array | None:
     """The rows of all the arrays, one after another; `None` unless NumPy can join them exactly."""
     classes = set(map(type, cells))
-    if not all(issubclass(cls, np.ndarray) for cls in classes) or len({cell.ndim for cell in cells}) > 1:
+    if not all(issubclass(cls, np.ndarray) for cls in classes):
         return None
-    dtypes = {cell.dtype for cell in cells}
-    if not all(map(has_arrow_type, dtypes)) or len({dtype.kind for dtype in dtypes}) > 1:
+    dtypes, ndims = {cell.dtype for cell in cells}, {cell.ndim for cell in cells}
+    if len(ndims) > 1 or not all(map(has_arrow_type, dtypes)) or not _promote_exactly(dtypes):
         return None
     join = np.ma.concatenate if np.ma.MaskedArray in classes else np.concatenate
+    if ndims == {1}:
+        return numpy_to_arrow(join(cells))
     values = numpy_to_arrow(join([np.ravel(cell) for cell in cells]))
     shapes = np.array([cell.shape for cell in cells], np.int64)
     for axis in range(shapes.shape[1] - 1, 0, -1):
         values = large_lists(values, np.repeat(shapes[:, axis], shapes[:, :axis].prod(axis=1)))
     return values
+
+
+def _promote_exactly(dtypes: set[np.dtype]) -> bool:
+    if len({dtype.kind for dtype in dtypes}) == 1:
+        return True
+    if any(dtype.kind in "Mm" for dtype in dtypes):
+        return False
+    return np.result_type(*dtypes).kind != "f" or dtypes.isdisjoint([np.dtype("i8"), np.dtype("u8")])

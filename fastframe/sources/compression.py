@@ -65,7 +65,7 @@ class _Expanded(io.RawIOBase):
                 archive = zipfile.ZipFile(self._packed)
                 self._content = archive.open(_only_member(archive, file.name))
             elif codec == "xz":
-                self._content = lzma.LZMAFile(self._packed)
+                self._content = lzma.LZMAFile(self._packed)  # noqa: SIM115
             else:
                 self._content = pa.CompressedInputStream(self._packed, codec)
 

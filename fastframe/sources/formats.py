@@ -7,11 +7,13 @@ from collections.abc import Callable
 from typing import Any
 
 from fastframe.sources.base import Source
-from fastframe.sources.binary import IpcFile, ParquetFile
 from fastframe.sources.compression import SUFFIXES
+from fastframe.sources.csv import CsvFile
 from fastframe.sources.file import File
+from fastframe.sources.ipc import IpcFile
 from fastframe.sources.jsonl import JsonLinesFile
 from fastframe.sources.names import suggestion
+from fastframe.sources.parquet import ParquetFile
 
 #: Each name that `format=` takes, which is also a suffix, and the format that it means.
 FORMATS = {
@@ -54,6 +56,4 @@ def check_format(format: str) -> str:
 
 
 def open_file(file: File, format: str, csv_options: dict[str, Any]) -> Source:
-    from fastframe.sources.csv import CsvFile
-
     return CsvFile(file, **csv_options) if format == "csv" else _READERS[format](file)

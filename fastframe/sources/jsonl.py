@@ -19,14 +19,15 @@ import pyarrow.compute as pc
 from fastframe.errors import DataError, Place
 from fastframe.sources.arrow import ArrowTable
 from fastframe.sources.base import Source, Want
-from fastframe.sources.cells import cells_to_arrow, struct_child, struct_keys
+from fastframe.sources.binary import seekable
+from fastframe.sources.cells import cells_to_arrow
 from fastframe.sources.file import File
 from fastframe.sources.limits import MAX_NESTING
 from fastframe.sources.normalise import is_list
 from fastframe.sources.rows import open_dict_rows
 
 SAMPLE_BYTES = 1 << 18
-_BLOCK_BYTES = 1 << 22
+_BLOCK_BYTES = 1 << 23
 _SCALARS = (pa.null(), pa.bool_(), pa.int64(), pa.uint64(), pa.float64(), pa.large_string())
 
 
@@ -83,16 +84,17 @@ class JsonLinesFile(Source):
         from pyarrow import json as arrow_json
 
         try:
-            fields = [
-                (key, cells_to_arrow(struct_child(sample, key), key).type) for key in struct_keys(sample)
-            ]
-            schema = pa.schema([(key, _parser_type(kind)) for key, kind in fields])
-            parsing = arrow_json.ParseOptions(explicit_schema=schema, unexpected_field_behavior="error")
-            with self._file.open() as stream:
-                table = arrow_json.read_json(stream, arrow_json.ReadOptions(block_size=_BLOCK_BYTES), parsing)
-            table.validate(full=True)
-        except (pa.ArrowException, ValueError):
+            records = _parser_type(cells_to_arrow(sample, "").type)
+        except ValueError:
             return None
+        parsing = arrow_json.ParseOptions(pa.schema(records), unexpected_field_behavior="error")
+        reading = arrow_json.ReadOptions(block_size=_BLOCK_BYTES)
+        with self._file.open() as stream:
+            try:
+                table = arrow_json.read_json(seekable(stream), reading, parsing)
+                table.validate(full=True)
+            except pa.ArrowException:
+                return None
         return None if any(map(_may_be_rounded, table.columns)) else table
 
     def read(self, columns: Mapping[str, Want]) -> pa.Table:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from typing import TypeAlias
 
 import numpy as np
 import pyarrow as pa
@@ -11,16 +12,16 @@ import pyarrow.compute as pc
 from fastframe.sources.arrays import fixed_lists, large_lists, numpy_to_arrow
 from fastframe.sources.limits import check_nesting
 
-Column = pa.Array | pa.ChunkedArray
+Column: TypeAlias = pa.Array | pa.ChunkedArray
 
 _CASTS = {pa.string_view().id: pa.large_string(), pa.binary_view().id: pa.large_binary()}
 _LIST_VIEWS = (pa.ListViewType, pa.LargeListViewType)
-LISTS = (pa.ListType, pa.LargeListType, pa.FixedSizeListType)
+_LISTS = (pa.ListType, pa.LargeListType, pa.FixedSizeListType)
 _UNWRAPPED = ("arrow.fixed_shape_tensor", "arrow.bool8", "arrow.json", "datasets.")
 
 
 def is_list(kind: pa.DataType) -> bool:
-    return isinstance(kind, LISTS) and not isinstance(kind, pa.MapType)
+    return isinstance(kind, _LISTS) and not isinstance(kind, pa.MapType)
 
 
 def _is_normal(kind: pa.DataType, depth: int = 0) -> bool:
@@ -51,7 +52,7 @@ def normalise(column: Column) -> Column:
         storage = normalise(column.storage)
         return storage.cast(pa.bool_()) if kind.extension_name == "arrow.bool8" else storage
     if isinstance(kind, pa.DictionaryType):
-        return pa.DictionaryArray.from_arrays(column.indices, normalise(column.dictionary), kind.ordered)
+        return pa.DictionaryArray.from_arrays(column.indices, normalise(column.dictionary))
     if isinstance(kind, pa.RunEndEncodedType):
         rows = np.arange(column.offset, column.offset + len(column))
         runs = np.searchsorted(column.run_ends.to_numpy(), rows, side="right")

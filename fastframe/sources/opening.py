@@ -13,6 +13,7 @@ from fastframe.sources.arrow import open_arrow, open_hugging_face
 from fastframe.sources.base import Source
 from fastframe.sources.columns import open_dict, open_one_column, open_pandas, open_polars
 from fastframe.sources.compression import decompressed
+from fastframe.sources.csv import CSV_OPTIONS
 from fastframe.sources.file import File
 from fastframe.sources.filtered import Filtered
 from fastframe.sources.formats import FORMATS, check_format, format_by_content, format_by_name, open_file
@@ -30,8 +31,6 @@ def open_source(source: Any, **reading: Any) -> Source:
     if reading.pop("storage_options", None):
         raise TypeError("storage_options= is for remote stores, and only local files can be read")
     for option in reading:
-        from fastframe.sources.csv import CSV_OPTIONS
-
         if option not in CSV_OPTIONS:
             known = [*CSV_OPTIONS, "filter", "format"]
             hint = suggestion(option, known) or f"The options are {', '.join(sorted(known))}"
@@ -54,9 +53,8 @@ def _open_files(entries: Sequence[Any], format: str | None, csv_options: dict[st
     files = [decompressed(one.file) for one in found]
     formats = [chosen or format_by_name(file.name) or format_by_content(file) for file in files]
     if csv_options and "csv" not in formats:
-        raise TypeError(
-            f"{next(iter(csv_options))}= applies to CSV files, and {files[0].name} is {formats[0]}. Leave it out"
-        )
+        option = next(iter(csv_options))
+        raise TypeError(f"{option}= applies to CSV files, and {files[0].name} is {formats[0]}. Leave it out")
     if format == "tsv":
         csv_options = {"sep": "\t", **csv_options}
 

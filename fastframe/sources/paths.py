@@ -21,8 +21,18 @@ from fastframe.sources.values import is_a
 _URI = re.compile(r"([A-Za-z][A-Za-z0-9+.-]+)(?:::.*)?://")
 _WILDCARD = re.compile(r"[*?\[]")
 _HIVE_NULL = "__HIVE_DEFAULT_PARTITION__"
-# What Hugging Face's save_to_disk() and data set downloads leave beside the data.
-_SIDE_FILES = re.compile(r"(readme|licen[cs]e)(\.\w+)?|dataset_(info|infos|dict)\.json|state\.json", re.I)
+_NOTES = re.compile(r"(README|LICEN[CS]E)(\.md|\.txt)?")
+# Entries that show that a folder's files do not add up to one table.
+_NOT_ONE_TABLE = {
+    "_delta_log": (
+        "this is a Delta table, whose folder also holds deleted rows",
+        "Open it with a Delta reader, and pass its Arrow table or dataset",
+    ),
+    "dataset_dict.json": (
+        "this is a Hugging Face DatasetDict, whose folder holds several splits",
+        "Open it with datasets.load_from_disk(), and pass one split",
+    ),
+}
 
 
 class Found(NamedTuple):
@@ -75,19 +85,17 @@ def _local_path(path: str) -> str:
 
 def _is_marker(name: str) -> bool:
     """Spark's `_SUCCESS`, `_temporary` and `.crc` files, and the like. `_key=1` is a partition."""
-    return name.startswith(".") or (name.startswith("_") and "=" not in name) or name.endswith("$folder$")
+    hidden = name.startswith(".") or (name.startswith("_") and "=" not in name)
+    return hidden or name.endswith("$folder$") or _NOTES.fullmatch(name) is not None
 
 
 def _walk(folder: str) -> Iterator[str]:
     for name in os.listdir(folder):
         path = os.path.join(folder, name)
-        if name == "_delta_log":
-            raise DataError(
-                "this is a Delta table, whose folder also holds deleted rows",
-                place=Place(folder),
-                remedy="Open it with a Delta reader, and pass its Arrow table or dataset",
-            )
-        if not _is_marker(name) and not _SIDE_FILES.fullmatch(name):
+        if name in _NOT_ONE_TABLE:
+            problem, remedy = _NOT_ONE_TABLE[name]
+            raise DataError(problem, place=Place(folder), remedy=remedy)
+        if not _is_marker(name):
             yield from _walk(path) if os.path.isdir(path) else [path]
 
 

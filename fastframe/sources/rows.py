@@ -37,6 +37,8 @@ def open_rows(rows: Sequence[Any]) -> Columns:
     if not isinstance(first, (tuple, list)):
         if isinstance(rows, tuple):
             raise TypeError("a tuple of columns is not a source. Name them in a dict: {'x': x, 'y': y}")
+        if hasattr(first, "columns"):
+            raise TypeError("a list of tables is not a source. Concatenate them first")
         return open_one_column(rows)
 
     _check_all(rows, (tuple, list), "a tuple")

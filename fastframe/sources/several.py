@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from bisect import bisect_right
 from collections.abc import Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from itertools import accumulate
 
 import pyarrow as pa
@@ -14,6 +16,12 @@ from fastframe.sources.names import NameIndex, listing
 from fastframe.sources.partitions import partition_values
 from fastframe.sources.promote import candidates, cast_exactly, common_type, stored_type
 
+_FILES_AT_ONCE = 8
+
+
+def _is_text(kind: pa.DataType) -> bool:
+    return kind in (pa.string(), pa.large_string())
+
 
 class SeveralFiles(Source):
     def __init__(self, parts: Sequence[Source], partitions: Sequence[Mapping[str, str | None]]) -> None:
@@ -21,6 +29,7 @@ class SeveralFiles(Source):
         self._partitions = partitions
         self._starts = [0]
         self.typed = all(part.typed for part in parts)
+        self._all_text = not any(part.typed for part in parts)
         self.names = []
         index = NameIndex()
         #: For each file, what it calls each column that it has.
@@ -40,7 +49,7 @@ class SeveralFiles(Source):
             spellings[known] = name
         if self.names and len(new) == len(part.names):
             raise DataError(
-                f"the file has the columns {listing(new)}, and none of those before it: {listing(self.names)}",
+                f"the columns are {listing(new)}, but earlier files have {listing(self.names)}",
                 place=part.locate(None),
                 remedy="Leave it out if it is another table. For CSV files with no header, pass names=",
             )
@@ -51,7 +60,10 @@ class SeveralFiles(Source):
 
     def read(self, columns: Mapping[str, Want]) -> pa.Table:
         pieces: list[dict[str, pa.ChunkedArray]] = [{} for _ in self._parts]
-        lengths = [self._read_part(at, columns, piece) for at, piece in enumerate(pieces)]
+        # A CSV file keeps every core busy by itself, but a small or narrow Parquet file does not.
+        with ThreadPoolExecutor(min(pa.cpu_count(), _FILES_AT_ONCE)) as pool:
+            each = pool.map if self.typed else map
+            lengths = list(each(partial(self._read_part, columns), range(len(pieces)), pieces))
         self._starts = [0, *accumulate(lengths)]
         for name in columns.keys() & self._keys:
             want = Want.NATURAL if self.typed and columns[name] is Want.TEXT else columns[name]
@@ -61,10 +73,14 @@ class SeveralFiles(Source):
 
         joined, as_text = {}, {}
         for name, want in columns.items():
+            inferred = want is Want.NATURAL and self._all_text
+            if inferred and len({_is_text(piece[name].type) for piece in pieces if name in piece}) > 1:
+                as_text[name] = Want.TEXT
+                continue
             try:
                 joined[name] = self._join(name, pieces, lengths)
             except DataError:
-                if want is not Want.NATURAL or any(part.typed for part in self._parts):
+                if not inferred:
                     raise
                 as_text[name] = Want.TEXT
         if as_text:
@@ -72,7 +88,7 @@ class SeveralFiles(Source):
             joined.update(zip(as_text, self.read(as_text).columns, strict=True))
         return pa.Table.from_arrays([joined[name] for name in columns], list(columns))
 
-    def _read_part(self, at: int, columns: Mapping[str, Want], piece: dict[str, pa.ChunkedArray]) -> int:
+    def _read_part(self, columns: Mapping[str, Want], at: int, piece: dict[str, pa.ChunkedArray]) -> int:
         """Fill `piece` with the columns that this file has, and count its rows."""
         part, spellings = self._parts[at], self._spellings[at]
         present = [name for name in columns if name in spellings]

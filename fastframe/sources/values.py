@@ -113,4 +113,4 @@ def _from_categorical(values: Any, name: str) -> Column:
     codes = numpy_to_arrow(np.ma.masked_less(values.codes, 0, copy=True))
     if dictionary.type == OBJECT:
         return dictionary.take(codes)
-    return pa.DictionaryArray.from_arrays(codes, dictionary, ordered=values.ordered)
+    return pa.DictionaryArray.from_arrays(codes, dictionary)
