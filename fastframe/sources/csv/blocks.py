@@ -12,15 +12,18 @@ from fastframe.sources.csv.layout import Layout
 from fastframe.sources.csv.scan import Block
 from fastframe.sources.csv.text import MAX_ROW_BYTES, Text, count_lines, mark_line_ends
 
-#: A block and its parsed cells should stay in one core's cache.
-BLOCK_BYTES = 1 << 20
+#: Smaller blocks spend more time in Python, and larger ones fall out of the processor's cache.
+BLOCK_BYTES = 3 << 20
 #: pyarrow has a fixed cost for each column of each block, so wide tables get larger blocks.
-_BYTES_PER_COLUMN = 2 << 10
+BYTES_PER_COLUMN = 2 << 10
 _QUOTE_REMEDY = "Mend the quote, or pass quoting=3 if quotes are ordinary characters in this file."
 
 
 def read_blocks(text: Text, layout: Layout) -> Iterator[Block]:
     """Blocks cut at true row ends, below the header and without the empty rows that end the file."""
+    # Once glibc has freed an allocation this large, it reuses smaller ones instead of mapping each afresh.
+    # Without that, page faults on the masks of each block double the time to scan it.
+    np.empty(24 << 20, np.uint8)
     held: list[bytes] = []
     held_bytes = scanned_bytes = 0
     line = layout.first_line
@@ -49,7 +52,7 @@ def read_blocks(text: Text, layout: Layout) -> Iterator[Block]:
 
 
 def _data_chunks(text: Text, layout: Layout) -> Iterator[tuple[int, bytes]]:
-    size = max(BLOCK_BYTES, min(layout.width * _BYTES_PER_COLUMN, 64 * BLOCK_BYTES))
+    size = max(BLOCK_BYTES, min(layout.width * BYTES_PER_COLUMN, 64 << 20))
     for line, chunk in text.chunks(size):
         if line >= layout.first_line:
             yield line, chunk

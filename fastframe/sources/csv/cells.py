@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import enum
+import itertools
 import re
 from collections import Counter
 from collections.abc import Iterable
@@ -17,7 +18,7 @@ _MISSING = frozenset(MISSING_MARKS)
 DATE = r"\d{1,4}[-/.]\d\d?[-/.]\d{1,4}|\d\d?[- ][A-Za-z]{3,9}[- ]\d{2,4}|[A-Za-z]{3,9} \d\d?,? \d{4}"
 
 
-class Kind(enum.Enum):
+class Kind(enum.IntEnum):
     MISSING = enum.auto()
     DATE = enum.auto()
     NUMBER = enum.auto()
@@ -52,5 +53,9 @@ def present(cells: Iterable[str]) -> list[str]:
 
 def usual_kind(cells: Iterable[str]) -> Kind:
     """The kind of most of the first cells that are not missing, so that a stray word does not decide."""
-    kinds = Counter(map(kind_of, present(cells)[:12]))
+    kinds: Counter[Kind] = Counter()
+    for kind in itertools.islice((kind_of(cell) for cell in cells if cell not in _MISSING), 12):
+        kinds[kind] += 1
+        if kinds[kind] == 3 and len(kinds) == 1:
+            break
     return max(kinds, key=lambda kind: (kinds[kind], kind is not Kind.TEXT), default=Kind.MISSING)

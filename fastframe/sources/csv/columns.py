@@ -36,7 +36,7 @@ class Column:
 
     def expected_type(self) -> pa.DataType:
         """The type for the parser to try: a number's where the sample has only plain numbers, else text."""
-        cells = present(self.layout.sample[self.position][:200])
+        cells = present(self.layout.sample[self.position][:100])
         if self.want is Want.TEXT or not cells or self.options.na_values_of(self.name):
             return pa.string()
         if self._date_format(cells[0]):

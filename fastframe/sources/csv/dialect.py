@@ -17,7 +17,7 @@ from fastframe.sources.csv.scan import UNIT_SEPARATOR, Block, Dialect, Rows
 from fastframe.sources.csv.text import Text, as_array, count_lines
 
 MAX_COLUMNS = 1_000_000
-_SAMPLE_BYTES = 64 << 10
+_SAMPLE_BYTES = 32 << 10
 _SAMPLE_ROWS = 1000
 _SEPARATORS = (",", "\t", ";", "|", "::")
 
@@ -88,20 +88,19 @@ class Sample:
         """Whether the separator makes columns, and is not just a character in a column of text."""
         if self.width == 1:
             return False
-        starts_well = self._widths[0] == self.width
         if self.dialect.sep == WHITESPACE:
             has_numbers = Kind.NUMBER in map(kind_of, self._last_cells)
-            return (
-                has_numbers and self.agreement > 0.5 and (starts_well or (self.width > 2 and self.is_aligned))
-            )
-        ends_well = self._widths[-2:] == [self.width] * 2 and self.value_share > 0
-        return starts_well or ends_well or self.agreement > 0.5 or self._widths[0] > 1
+            return has_numbers and self.agreement > 0.5 and (self._widths[0] == self.width or self._has_names)
+        if self._widths[0] > 1 or self.agreement > 0.5:
+            return True
+        # A short table below many lines of notes.
+        return self._widths[-2:] == [self.width] * 2 and self.value_share > 0
 
     @property
-    def is_aligned(self) -> bool:
-        """Whether the first row of the usual width is made of names, and the rows below of values."""
-        first = next(row for row in self.rows if len(row.cells) == self.width)
-        return self.value_share > 0.5 and not any(map(is_value, first.cells))
+    def _has_names(self) -> bool:
+        """Whether names head columns of values, below a title or beside row labels."""
+        first = next(row for row in self.rows if len(row.cells) >= self.width - 1)
+        return self.width > 2 and self.value_share > 0.5 and not any(map(is_value, first.cells))
 
 
 def split_rows(block: Block, bounds: Rows, limit: int) -> list[Row]:
@@ -136,7 +135,7 @@ def take_sample(text: Text) -> Sample:
             raise DataError(problem, place=text.place(line), remedy="Store wide rows as lists in Parquet.")
         return _with_best_quoting(data, line, complete, sep, options)
 
-    sample = read_with(sep) if sep else _with_best_separator(data, read_with)
+    sample = read_with(sep) if sep else _with_best_separator(data, read_with, options)
     if not sample.rows and not sample.block.ends_in_quote and not options.names:
         raise DataError(
             "the file is empty" if complete else "the file starts with nothing but empty lines",
@@ -152,16 +151,19 @@ def _read_start(text: Text) -> tuple[bytes, bool]:
     size = 0
     header = text.options.header if text.options.header not in ("infer", None) else 0
     for line, chunk in text.chunks(_SAMPLE_BYTES):
-        if size >= _SAMPLE_BYTES // 2 and line >= header + (20 if size < 16 * _SAMPLE_BYTES else 3):
+        if size >= _SAMPLE_BYTES // 2 and line >= header + (20 if size < 32 * _SAMPLE_BYTES else 3):
             return b"".join(chunks), False
         chunks.append(chunk)
         size += len(chunk)
     return b"".join(chunks), True
 
 
-def _with_best_separator(data: bytes, read_with: Callable[[str], Sample]) -> Sample:
+def _with_best_separator(data: bytes, read_with: Callable[[str], Sample], options: Options) -> Sample:
+    commas_in_numbers = "," in (options.decimal, options.thousands)
     samples = [read_with(sep) for sep in _SEPARATORS if sep.encode() in data]
     tables = [sample for sample in samples if sample.is_table]
+    if commas_in_numbers and tables and tables[0].dialect.sep == "," and len(tables[0].rows[0].cells) == 1:
+        del tables[0]
     only_tabs = all(sample.dialect.sep == "\t" for sample in tables)
     if (b" " in data and not tables) or (only_tabs and (b"  " in data or b"\t\t" in data)):
         aligned = read_with(WHITESPACE)
@@ -172,7 +174,8 @@ def _with_best_separator(data: bytes, read_with: Callable[[str], Sample]) -> Sam
         return max(tables, key=lambda sample: (sample.agreement, sample.value_share))
     # One column. A comma belongs to a line of text, but among numbers it is more likely a fault.
     lines = read_with(UNIT_SEPARATOR)
-    return lines if usual_kind(row.cells[0] for row in lines.rows[1:]) is Kind.TEXT else read_with(",")
+    is_text = usual_kind(row.cells[0] for row in lines.rows[1:]) is Kind.TEXT
+    return lines if is_text or commas_in_numbers else read_with(",")
 
 
 def _with_best_quoting(data: bytes, line: int, complete: bool, sep: str, options: Options) -> Sample:

@@ -8,7 +8,7 @@ import re
 import statistics
 from collections.abc import Sequence
 
-from fastframe.errors import DataError
+from fastframe.errors import DataError, Place
 from fastframe.sources.csv.cells import Kind, is_value, kind_of, present, usual_kind
 from fastframe.sources.csv.dialect import Row, Sample
 from fastframe.sources.csv.text import Text
@@ -36,7 +36,9 @@ def find_header(sample: Sample, text: Text) -> tuple[Row | None, list[Row]]:
     if header != "infer":
         if header >= len(rows):
             problem = f"header={header}, but only {len(rows)} rows were found at the start of the file"
-            raise DataError(problem, place=text.place(0), remedy="Rows count from 0; see also skiprows=.")
+            raise DataError(
+                problem, place=Place(text.file.name), remedy="Rows count from 0; see also skiprows=."
+            )
         return rows[header], rows[header + 1 :]
     width = sample.width if sample.is_table else 1
     if not isinstance(text.options.skiprows, range):
@@ -84,9 +86,12 @@ def _below_comments(rows: list[Row], width: int) -> list[Row]:
 
 def _below_titles(rows: list[Row], width: int) -> list[Row]:
     """Lines are skipped only above a row that is plainly a header, and only if none of them is data."""
-    if width == 1:
+    if not rows:
         return rows
-    used = max(sum(map(bool, row.cells)) for row in rows[:_TITLE_ROWS])
+    if width == 1:
+        titled = len(rows) > 2 and " " in rows[0].cells[0] and rows[1].line > rows[0].line + 1
+        return rows[1:] if titled and _judge(rows[1].cells, rows[2:], 1) is Verdict.NAMES else rows
+    used = max(len(row.cells) - row.cells.count("") for row in rows[:_TITLE_ROWS])
     start = 0
     seen_full_row = False
     for index, row in enumerate(rows[:_TITLE_ROWS]):
@@ -142,10 +147,14 @@ def _judge(cells: list[str], below: list[Row], width: int) -> Verdict:
         if words or (has_index and marks == 1):
             return Verdict.NAMES
         return Verdict.DATA if marks else _judge_text(columns)
-    if words >= len(alike) and (words > 1 or not any(top in column for top, column in alike)):
+    if words >= max(len(alike), 2):
         return Verdict.NAMES
     verdict = _judge_numbers(alike, has_index or words > 0)
-    return Verdict.UNCLEAR if words and verdict is Verdict.DATA else verdict
+    if words:
+        return Verdict.UNCLEAR if verdict is Verdict.DATA else verdict
+    # A lone 0 beside text is too little to go by.
+    lone = len(alike) == 1 < len(columns) and not has_index
+    return Verdict.UNCLEAR if lone and verdict is Verdict.NAMES else verdict
 
 
 def _judge_numbers(columns: list[tuple[str, Sequence[str]]], beside_name: bool) -> Verdict:
@@ -155,22 +164,19 @@ def _judge_numbers(columns: list[tuple[str, Sequence[str]]], beside_name: bool) 
     except ValueError:
         return Verdict.DATA
     steps = {round(after - before, 6) for before, after in itertools.pairwise(tops)}
-    if len(steps) > 1 or 0 in steps:
-        rising = len(tops) > 3 and min(steps) > 0
-        return Verdict.NAMES if rising and beside_name else Verdict.DATA
-    whole = all(top.isdigit() for top, _ in columns)
-    below = [cell for _, column in columns for cell in present(column[:50])]
-    positions = whole and tops == list(range(len(tops)))
-    if beside_name and (positions or len(tops) > 1):
+    if beside_name and len(tops) > 3 and min(steps) > 0:
         return Verdict.NAMES
-    if not whole or not below:
+    if len(steps) > 1 or 0 in steps or not all(top.isdigit() for top, _ in columns):
         return Verdict.DATA
-    if len(tops) > 1 and all(map(_is_year, (top for top, _ in columns))):
-        return Verdict.DATA if all(map(_is_year, below)) else Verdict.NAMES
-    integers = sum(cell.lstrip("-").isdigit() for cell in below)
-    if not integers and (positions or len(tops) > 2):
+    below = [cells for _, column in columns if (cells := present(column[:50]))]
+    positions = tops == list(range(len(tops)))
+    years = all(_is_year(top) for top, _ in columns) and not all(_is_year(cells[0]) for cells in below)
+    if (beside_name and (positions or years)) or (years and len(tops) > 1):
         return Verdict.NAMES
-    return Verdict.UNCLEAR if positions and len(tops) > 1 else Verdict.DATA
+    fractional = [not any(cell.lstrip("-").isdigit() for cell in cells) for cells in below]
+    if positions:
+        return Verdict.NAMES if any(fractional) else Verdict.UNCLEAR if len(tops) > 1 else Verdict.DATA
+    return Verdict.UNCLEAR if len(tops) > 2 and fractional and all(fractional) else Verdict.DATA
 
 
 def _is_year(cell: str) -> bool:
@@ -179,23 +185,21 @@ def _is_year(cell: str) -> bool:
 
 def _judge_text(columns: list[tuple[str, Sequence[str]]]) -> Verdict:
     """A name does not recur in its column, and is seldom a sentence above sentences."""
-    if len(columns) > 1 and any(
-        all(top == column[row] for top, column in columns) for row in range(len(columns[0][1]))
-    ):
-        return Verdict.LIKELY_NAMES  # Files joined end to end repeat their header.
+    tops = tuple(top for top, _ in columns)
+    if len(tops) > 1 and tops in zip(*(column for _, column in columns), strict=True):
+        return Verdict.UNCLEAR  # Data repeats, and so does the header of files joined end to end.
     verdict = Verdict.LIKELY_NAMES
     for top, column in columns:
         if not top or not column:
             continue
         # File names and ids recur but for their digits.
-        shape, *shapes = (re.sub(r"\d+", "0", cell[:200]) for cell in (top, *column))
-        if shape in shapes:
-            if shapes.count(shape) > 1 or len(set(shapes)) < len(shapes) or len(shapes) < 10:
-                return Verdict.DATA
+        shape, *shapes = (re.sub(r"\d+", "0", cell[:200]) for cell in (top, *column[:200]))
+        recurrences = shapes.count(shape)
+        if recurrences > 1 or (recurrences and len(shapes) < 20):
+            return Verdict.DATA
+        is_sentence = top.count(" ") >= 3 and not top.endswith(("?", ":", ")"))
+        if recurrences or (is_sentence and statistics.median(cell.count(" ") for cell in column) >= 2):
             verdict = Verdict.UNCLEAR
-        elif top.count(" ") >= 3 and not top.endswith(("?", ":", ")")):
-            if statistics.median(cell.count(" ") for cell in column) >= 2:
-                verdict = Verdict.UNCLEAR
     return verdict
 
 
@@ -214,10 +218,11 @@ def _refuse_units(header: Row, below: list[Row], width: int, text: Text) -> None
     # One word among ordinary cells is more likely a bad value, which is reported if its column is used.
     if len(words) > 1 or len(present(cells)) == 1 < width or word.startswith(("(", "[")):
         place = text.place(line)
+        skip = f"skiprows=[{(place.line or 1) - 1}]"
         raise DataError(
             "this row has words where the rows below have values, so it may hold units or more names",
             place=place,
             column=name,
             value=word,
-            remedy=f"Pass skiprows=[{(place.line or 1) - 1}] to leave it out, or header=0 to keep it as data.",
+            remedy=f"Pass {skip} to leave it out, or header=0 to keep it as data.",
         )

@@ -44,7 +44,8 @@ class Layout:
         if self.dialect.backslash:
             facts.append("quotes escaped by backslash")
         if self.header_line is None:
-            facts.append(f"no header, data from line {text.place(self.first_line).line}")
+            start = f", data from line {text.place(self.first_line).line}" if self.first_line else ""
+            facts.append(f"no header{start}")
         else:
             facts.append(f"header on line {text.place(self.header_line).line}")
         if 0 not in self.positions.values():
@@ -81,7 +82,7 @@ def detect_layout(text: Text) -> Layout:
         if len(options.names) != stop - start:
             raise DataError(
                 f"names= has {len(options.names)} names, but the rows have {stop} cells",
-                place=text.place(first_line),
+                place=text.place((header or rows[0]).line),
                 remedy="Give one name for each column, or pass sep= or skiprows= if the rows are misread.",
             )
         labels = options.names

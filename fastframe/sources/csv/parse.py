@@ -14,11 +14,8 @@ import pyarrow.csv as arrow_csv
 from fastframe.errors import DataError
 from fastframe.sources.csv.cells import MISSING_MARKS
 from fastframe.sources.csv.layout import Layout
-from fastframe.sources.csv.scan import Block, Dialect
+from fastframe.sources.csv.scan import Block
 from fastframe.sources.csv.text import Text, as_array
-
-_ZERO = ord("0")
-_PIECE_BYTES = 1 << 18
 
 
 @dataclass(frozen=True)
@@ -41,7 +38,7 @@ def screen(block: Block, text: Text, layout: Layout) -> Screened:
     if bad.any() and text.options.on_bad_lines == "error":
         row = bad.argmax()
         raise DataError(
-            f"this row has {rows.widths[row]} cells, where the first has {layout.width}",
+            f"the number of cells is {rows.widths[row]} in this row, but {layout.width} in the first",
             place=text.place(int(rows.lines[row])),
             value=block.data[rows.starts[row] : rows.stops[row]].decode().rstrip("\r\n"),
             remedy='Mend the row, or pass on_bad_lines="skip" to leave out such rows. If the table itself is '
@@ -79,7 +76,7 @@ class Parser:
 
     def __call__(self, block: Block) -> Parsed:
         block = block.trimmed()
-        types = self._safe_types(block.data)
+        types = self._safe_types(block)
         try:
             table = self._parse(block.data, types)
             if not self._may_have_empty_rows(table):
@@ -91,12 +88,16 @@ class Parser:
             table = self._parse_or_keep_text(rows.data, types)
         return Parsed(self._columns(table, block), rows.bad_lines, rows.empty_rows)
 
-    def _safe_types(self, data: bytes) -> dict[str, pa.DataType]:
+    def _safe_types(self, block: Block) -> dict[str, pa.DataType]:
         """Arrow would read 0x1F and 007 as integers, so columns that may have those stay text for now."""
+        integers = self._integers if b"x" in block.data or b"X" in block.data else []
+        if not integers and not self._codes:
+            return dict(self._types)
+        following = block.after_leading_zeros()
         doubtful = []
-        if self._integers and _has_hexadecimal(data):
-            doubtful += self._integers
-        if self._codes and _has_zero_padding(data, self._layout.dialect):
+        if (following | 0x20 == ord("x")).any():
+            doubtful += integers
+        if (following <= ord("9")).any():
             doubtful += self._codes
         return self._types | dict.fromkeys(doubtful, pa.string())
 
@@ -157,28 +158,3 @@ def _has_gaps(column: pa.ChunkedArray) -> bool:
     if column.type == pa.string():
         return pc.min(pc.binary_length(column)).as_py() == 0
     return column.null_count > 0
-
-
-def _has_hexadecimal(data: bytes) -> bool:
-    if b"x" not in data and b"X" not in data:
-        return False
-    array = as_array(data)
-    return bool(((array[:-1] == _ZERO) & (array[1:] | 0x20 == ord("x"))).any())
-
-
-def _has_zero_padding(data: bytes, dialect: Dialect) -> bool:
-    """Whether some cell may start with 0 and another digit."""
-    if re.match(rb"0\d", data):
-        return True
-    marks = [mark for mark in f"\n\r+{dialect.delimiter}{dialect.quote}".encode() if mark in data]
-    # Small pieces keep the masks in the processor's cache.
-    for offset in range(0, len(data), _PIECE_BYTES):
-        piece = as_array(data)[offset : offset + _PIECE_BYTES + 2]
-        found = piece[:-2] == marks[0]
-        for mark in marks[1:]:
-            found |= piece[:-2] == mark
-        found &= piece[1:-1] == _ZERO
-        found &= piece[2:] - _ZERO < 10
-        if found.any():
-            return True
-    return False

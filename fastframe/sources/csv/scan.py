@@ -13,7 +13,7 @@ import numpy as np
 from fastframe.sources.csv.options import WHITESPACE
 from fastframe.sources.csv.text import CR, LF, as_array, mark_line_ends
 
-SPACE, TAB = 32, 9
+SPACE, TAB, ZERO = b" \t0"
 #: Stands in for a separator that is not one byte, and for none at all.
 UNIT_SEPARATOR = "\x1f"
 _NOWHERE = np.empty(0, np.intp)
@@ -126,6 +126,25 @@ class Block:
         lines = self.line + line_ends.searchsorted(starts)
         return Rows(starts, stops, lines, separators + 1, sizes - 1 - crlf - separators)
 
+    def _edges(self) -> np.ndarray:
+        """True at each separator and line end, quoted or not."""
+        array = as_array(self.data)
+        edges = array == ord(self.dialect.delimiter)
+        for line_end in (LF, CR):
+            if line_end in self.data:
+                edges |= array == line_end
+        return edges
+
+    def after_leading_zeros(self) -> np.ndarray:
+        """The second byte of each cell that starts with 0 and then a digit or a letter, and maybe more."""
+        array = as_array(self.data)
+        found = array[:-1] == ZERO
+        quoted = self.opens[found[self.opens + 1]] + 1
+        found[1:] &= self._edges()[:-2]
+        found[quoted] = True
+        found &= array[1:] >= ZERO
+        return array[1:][found] if found.any() else array[:0]
+
     def trimmed(self) -> Block:
         """Without the spaces around cells, and with one space between aligned columns."""
         if self.dialect.sep == WHITESPACE:
@@ -134,8 +153,10 @@ class Block:
             return self
         array = as_array(self.data)
         spaces = array == SPACE
-        edges = (array == ord(self.dialect.delimiter)) | (array == LF) | (array == CR)
-        if not len(self.unquoted(np.flatnonzero(spaces & (np.roll(edges, 1) | np.roll(edges, -1))))):
+        edges = self._edges()
+        padding = edges[:-2] | edges[2:]
+        padding &= spaces[1:-1]
+        if not spaces[0] and not len(self.unquoted(np.flatnonzero(padding) + 1)):
             return self
         positions = self.unquoted(np.flatnonzero(spaces))
         starts, stops = _runs(positions)

@@ -134,12 +134,13 @@ class CsvFile(Source):
                 continue
             if ends_with_its_sum(numbers):
                 place = self.locate(rows - 1)
+                skip = f"skiprows=[{(place.line or 1) - 1}]"
                 raise DataError(
                     "the last row holds the totals of the others",
                     place=place,
                     column=column.name,
                     value=numbers[-1].as_py(),
-                    remedy=f"Pass skiprows=[{(place.line or 1) - 1}] to leave it out, or skiprows=[] to keep it.",
+                    remedy=f"Pass {skip} to leave it out, or skiprows=[] to keep it.",
                 )
 
 

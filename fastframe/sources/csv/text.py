@@ -109,7 +109,7 @@ class Text:
                 yield from pieces
                 return
             try:
-                # A byte that does not decode comes out as invalid UTF-8, which is then reported with its line.
+                # A byte that does not decode comes out as invalid UTF-8, to be reported with its line.
                 for text in codecs.iterdecode(pieces, str(self.options.encoding), "surrogateescape"):
                     yield text.encode(errors="surrogatepass")
             except UnicodeError:
