@@ -12,17 +12,21 @@ from fastframe.errors import DataError, Place
 from fastframe.sources.file import File
 
 
-def seekable(stream: pa.NativeFile) -> pa.NativeFile:
-    """Also keeps pyarrow's threads from calling a Python decompressor, perhaps as the interpreter exits."""
-    return stream if stream.seekable() else pa.BufferReader(stream.read())
+def seekable(file: File) -> File:
+    """Decompressed in full, which also keeps pyarrow's threads from calling Python as it exits."""
+    with file.open() as stream:
+        if stream.seekable():
+            return file
+        content = stream.read()
+    return File(file.name, lambda: pa.BufferReader(content))
 
 
 @contextmanager
 def opened(file: File, format: str) -> Iterator[pa.NativeFile]:
     """The content, seekable. Whatever pyarrow then finds wrong with it becomes a `DataError`."""
-    with file.open() as stream:
+    with seekable(file).open() as stream:
         try:
-            yield seekable(stream)
+            yield stream
         except DataError as error:
             error.place = replace(error.place, file=file.name)
             raise

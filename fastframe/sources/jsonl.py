@@ -34,32 +34,24 @@ _SCALARS = (pa.null(), pa.bool_(), pa.int64(), pa.uint64(), pa.float64(), pa.lar
 class JsonLinesFile(Source):
     def __init__(self, file: File) -> None:
         self._file = file
-        rows, size = [], 0
-        lines = self._lines()
-        table = None
-        for number, line in lines:
-            rows.append(self._parse(number, line))
-            size += len(line)
-            if size > SAMPLE_BYTES:
-                table = self._read_like(rows)
-                break
         try:
-            self._content: Source
-            if table is None:
-                self._content = open_dict_rows(rows + [self._parse(*line) for line in lines])
-            else:
-                self._content = ArrowTable(table, file.name)
+            self._content = self._load(seekable(file))
         except DataError as error:
             error.place = error.place if error.file else self.locate(error.row)
             raise
         self.names = self._content.names
 
-    def _lines(self) -> Iterator[tuple[int, bytes]]:
-        """The lines that are not blank, with their numbers."""
-        with self._file.open() as stream:
-            for number, line in enumerate(io.BufferedReader(stream, 1 << 16), 1):
-                if not line.isspace():
-                    yield number, line
+    def _load(self, file: File) -> Source:
+        lines = _lines(file)
+        rows, size = [], 0
+        for number, line in lines:
+            rows.append(self._parse(number, line))
+            size += len(line)
+            if size > SAMPLE_BYTES:
+                if (table := _read_like(file, rows)) is not None:
+                    return ArrowTable(table, file.name)
+                break
+        return open_dict_rows(rows + [self._parse(*line) for line in lines])
 
     def _parse(self, number: int, line: bytes) -> dict[str, Any]:
         try:
@@ -79,24 +71,6 @@ class JsonLinesFile(Source):
         shown = line[:200].decode(errors="replace").strip()
         raise DataError(problem, place=Place(self._file.name, line=number), value=shown, remedy=remedy)
 
-    def _read_like(self, sample: list[dict[str, Any]]) -> pa.Table | None:
-        """The whole file, if every line has the sample's types and every value is exact in them."""
-        from pyarrow import json as arrow_json
-
-        try:
-            records = _parser_type(cells_to_arrow(sample, "").type)
-        except ValueError:
-            return None
-        parsing = arrow_json.ParseOptions(pa.schema(records), unexpected_field_behavior="error")
-        reading = arrow_json.ReadOptions(block_size=_BLOCK_BYTES)
-        with self._file.open() as stream:
-            try:
-                table = arrow_json.read_json(seekable(stream), reading, parsing)
-                table.validate(full=True)
-            except pa.ArrowException:
-                return None
-        return None if any(map(_may_be_rounded, table.columns)) else table
-
     def read(self, columns: Mapping[str, Want]) -> pa.Table:
         try:
             return self._content.read(columns)
@@ -105,11 +79,38 @@ class JsonLinesFile(Source):
             raise
 
     def locate(self, row: int | None) -> Place:
-        line = None if row is None else next(islice(self._lines(), row, None), (None,))[0]
+        line = None if row is None else next(islice(_lines(self._file), row, None), (None,))[0]
         return Place(self._file.name, row, line)
 
     def describe(self) -> str:
         return f"JSON Lines file {self._file.name}"
+
+
+def _lines(file: File) -> Iterator[tuple[int, bytes]]:
+    """The lines that are not blank, with their numbers."""
+    with file.open() as stream:
+        for number, line in enumerate(io.BufferedReader(stream, 1 << 16), 1):
+            if not line.isspace():
+                yield number, line
+
+
+def _read_like(file: File, sample: list[dict[str, Any]]) -> pa.Table | None:
+    """The whole file, if every line has the sample's types and every value is exact in them."""
+    from pyarrow import json as arrow_json
+
+    try:
+        records = _parser_type(cells_to_arrow(sample, "").type)
+    except ValueError:
+        return None
+    parsing = arrow_json.ParseOptions(pa.schema(records), unexpected_field_behavior="error")
+    reading = arrow_json.ReadOptions(block_size=_BLOCK_BYTES)
+    with file.open() as stream:
+        try:
+            table = arrow_json.read_json(stream, reading, parsing)
+            table.validate(full=True)
+        except pa.ArrowException:
+            return None
+    return None if any(map(_may_be_rounded, table.columns)) else table
 
 
 def _parser_type(kind: pa.DataType) -> pa.DataType:

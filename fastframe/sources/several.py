@@ -2,21 +2,19 @@
 
 from __future__ import annotations
 
+import sys
 from bisect import bisect_right
 from collections.abc import Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from functools import partial
 from itertools import accumulate
 
 import pyarrow as pa
 
 from fastframe.errors import DataError, Place
+from fastframe.parallel import threaded_map
 from fastframe.sources.base import Source, Want
 from fastframe.sources.names import NameIndex, listing
 from fastframe.sources.partitions import partition_values
 from fastframe.sources.promote import candidates, cast_exactly, common_type, stored_type
-
-_FILES_AT_ONCE = 8
 
 
 def _is_text(kind: pa.DataType) -> bool:
@@ -61,9 +59,8 @@ class SeveralFiles(Source):
     def read(self, columns: Mapping[str, Want]) -> pa.Table:
         pieces: list[dict[str, pa.ChunkedArray]] = [{} for _ in self._parts]
         # A CSV file keeps every core busy by itself, but a small or narrow Parquet file does not.
-        with ThreadPoolExecutor(min(pa.cpu_count(), _FILES_AT_ONCE)) as pool:
-            each = pool.map if self.typed else map
-            lengths = list(each(partial(self._read_part, columns), range(len(pieces)), pieces))
+        cells = sys.maxsize if self.typed else 0
+        lengths = threaded_map(lambda at: self._read_part(at, columns, pieces[at]), range(len(pieces)), cells)
         self._starts = [0, *accumulate(lengths)]
         for name in columns.keys() & self._keys:
             want = Want.NATURAL if self.typed and columns[name] is Want.TEXT else columns[name]
@@ -88,7 +85,7 @@ class SeveralFiles(Source):
             joined.update(zip(as_text, self.read(as_text).columns, strict=True))
         return pa.Table.from_arrays([joined[name] for name in columns], list(columns))
 
-    def _read_part(self, columns: Mapping[str, Want], at: int, piece: dict[str, pa.ChunkedArray]) -> int:
+    def _read_part(self, at: int, columns: Mapping[str, Want], piece: dict[str, pa.ChunkedArray]) -> int:
         """Fill `piece` with the columns that this file has, and count its rows."""
         part, spellings = self._parts[at], self._spellings[at]
         present = [name for name in columns if name in spellings]

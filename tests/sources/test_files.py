@@ -151,6 +151,12 @@ def test_parquet_checksums_are_verified():
         read_table(io.BytesIO(sink.getvalue().replace(b"abcdef", b"abcdeg")))
 
 
+def test_parquet_text_is_checked():
+    content = written(pq.ParquetWriter, pa.table({"w": pa.array([b"\xff"]).view(pa.string())}))
+    with pytest.raises(DataError, match="UTF8"):
+        open_source(io.BytesIO(content)).read({"w": Want.NATURAL})
+
+
 def test_limits(monkeypatch):
     monkeypatch.setattr(limits, "FREE_EXPANSION", 100_000)
     with pytest.raises(DataError, match="expands to more than 200 times"):
@@ -183,6 +189,15 @@ def test_saved_indexes_structs_and_tensors(new_writer):
     assert read_cells(io.BytesIO(content)) == expected
     assert read_cells(io.BytesIO(content), ["s.y"]) == {"s.y": expected["s.y"]}
     assert read_cells(io.BytesIO(written(new_writer, table[:0]))) == {name: [] for name in expected}
+
+
+def test_long_parquet_lists_are_read_in_pieces(monkeypatch):
+    monkeypatch.setattr("fastframe.sources.parquet._BATCH_BYTES", 8000)
+    table, sink = pa.table({"ids": [[row] * 100 for row in range(50)], "n": range(50)}), io.BytesIO()
+    pq.write_table(table, sink)
+    result = read_table(io.BytesIO(sink.getvalue()))
+    assert result.to_pydict() == table.to_pydict()
+    assert result["ids"].num_chunks >= 5
 
 
 def test_spark_timestamps_do_not_wrap():

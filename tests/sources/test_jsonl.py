@@ -1,3 +1,4 @@
+import gzip
 import io
 import json
 
@@ -56,7 +57,8 @@ def test_keys_are_united():
 def test_rows_are_found_past_blank_lines():
     content = b'\xef\xbb\xbf{"a": 1}\r\n\r\n  \r\n{"a": 2}\r\n'
     assert read_cells(io.BytesIO(content)) == {"a": [1, 2]}
-    assert open_source(io.BytesIO(content)).locate(1).line == 4
+    for stored in (content, gzip.compress(content)):
+        assert open_source(io.BytesIO(stored)).locate(1).line == 4
 
 
 @pytest.mark.parametrize(
