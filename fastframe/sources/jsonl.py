@@ -28,6 +28,7 @@ from fastframe.sources.rows import open_dict_rows
 
 SAMPLE_BYTES = 1 << 18
 _BLOCK_BYTES = 1 << 23
+_ONE_OBJECT_A_LINE = "Write one whole object on each line. For a JSON array, pass the list from json.load()"
 _SCALARS = (pa.null(), pa.bool_(), pa.int64(), pa.uint64(), pa.float64(), pa.large_string())
 
 
@@ -62,12 +63,11 @@ class JsonLinesFile(Source):
             problem, remedy = f"cells are nested more than {MAX_NESTING} levels deep", "Flatten them"
         except ValueError as error:
             problem = f"the line is not valid JSON ({getattr(error, 'msg', error)})"
-            remedy = "JSON Lines has one whole object on each line"
+            remedy = _ONE_OBJECT_A_LINE
         else:
             if isinstance(row, dict):
                 return row
-            problem = "the line is not a JSON object"
-            remedy = "Write one object on each line, or pass the list of dicts from json.load()"
+            problem, remedy = "the line is not a JSON object", _ONE_OBJECT_A_LINE
         shown = line[:200].decode(errors="replace").strip()
         raise DataError(problem, place=Place(self._file.name, line=number), value=shown, remedy=remedy)
 

@@ -17,7 +17,7 @@ Column: TypeAlias = pa.Array | pa.ChunkedArray
 _CASTS = {pa.string_view().id: pa.large_string(), pa.binary_view().id: pa.large_binary()}
 _LIST_VIEWS = (pa.ListViewType, pa.LargeListViewType)
 _LISTS = (pa.ListType, pa.LargeListType, pa.FixedSizeListType)
-_UNWRAPPED = ("arrow.fixed_shape_tensor", "arrow.bool8", "arrow.json", "datasets.")
+_UNWRAPPED = ("arrow.fixed_shape_tensor", "arrow.bool8", "arrow.json", "pandas.period", "datasets.")
 
 
 def is_list(kind: pa.DataType) -> bool:

@@ -24,6 +24,9 @@ class ObjectType(pa.ExtensionType):
     def __init__(self) -> None:
         super().__init__(pa.large_binary(), "fastframe.object")
 
+    def __hash__(self) -> int:
+        return hash(self.extension_name)
+
     def __arrow_ext_serialize__(self) -> bytes:
         return b""
 

@@ -88,7 +88,7 @@ def test_cells_keep_their_values(cells, kind, expected):
 )
 def test_cells_with_no_arrow_form_come_back_as_they_were(cells):
     array = cells_to_arrow(cells, "c")
-    assert array.type == OBJECT
+    assert array.type in {OBJECT}
     assert repr(array.to_pylist()) == repr(cells)
     assert pickle.loads(pickle.dumps(pa.chunked_array([array]).take([0]))).to_pylist() == cells[:1]
 

@@ -167,6 +167,11 @@ def test_pandas_types():
     }
 
 
+def test_saved_periods_are_their_ordinals():
+    months = pd.period_range("2020-01", periods=2, freq="M")
+    assert read_table(pa.table(pd.DataFrame({"m": months})))["m"] == pa.chunked_array([months.asi8])
+
+
 def test_polars_types():
     cells = {
         "category": ["b", None],
