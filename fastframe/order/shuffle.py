@@ -1,0 +1,76 @@
+"""Permutations and draws that are computed by position, so that no whole epoch is ever held."""
+
+from __future__ import annotations
+
+import enum
+import hashlib
+
+import numpy as np
+
+from fastframe import kernels
+
+# A Feistel network mixes a small range badly, so small ranges are sorted by random keys instead.
+_LARGEST_SORTED = 4096
+
+
+class Purpose(enum.IntEnum):
+    """Keeps the random streams of one seed and epoch apart."""
+
+    ROWS = 0
+    BATCHES = 1
+    DRAWS = 2
+    SPLIT = 3
+
+
+def _keys(seed: int, epoch: int, purpose: Purpose) -> np.ndarray:
+    digest = hashlib.sha256(f"{seed} {epoch} {purpose.value}".encode()).digest()
+    return np.frombuffer(digest, "<u4").astype(np.int64)
+
+
+def _random_words(keys: np.ndarray, start: int, stop: int) -> np.ndarray:
+    """SplitMix64 at these positions. No two positions give the same word."""
+    words = np.arange(start, stop, dtype=np.uint64) * np.uint64(0x9E3779B97F4A7C15)
+    words += np.uint64(int(keys[0]) << 32 | int(keys[1]))
+    for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
+        words ^= words >> np.uint64(shift)
+        words *= np.uint64(factor)
+    return words ^ words >> np.uint64(31)
+
+
+class Shuffle:
+    """A permutation of `range(size)`."""
+
+    def __init__(self, size: int, seed: int, epoch: int = 0, purpose: Purpose = Purpose.ROWS) -> None:
+        self._size, self._keys = size, _keys(seed, epoch, purpose)
+        self._whole = _random_words(self._keys, 0, size).argsort() if size <= _LARGEST_SORTED else None
+
+    def __call__(self, start: int, stop: int) -> np.ndarray:
+        if self._whole is not None:
+            return self._whole[start:stop]
+        rows = np.empty(stop - start, np.int64)
+        kernels.load().permute(self._size, self._keys, start, rows)
+        return rows
+
+
+def permutation(size: int, seed: int, epoch: int = 0, purpose: Purpose = Purpose.ROWS) -> np.ndarray:
+    return Shuffle(size, seed, epoch, purpose)(0, size)
+
+
+class Weights:
+    """Draws with replacement. The sums are float64, so rows past 2^24 are drawn as fairly as any."""
+
+    def __init__(self, weights: np.ndarray) -> None:
+        ends = np.cumsum(weights / weights.max())
+        self._ends = ends / ends[-1] * len(ends)
+        # A binary search misses the cache at every level, so start from a table of whole units.
+        self._guide = np.cumsum(np.bincount(np.ceil(self._ends).astype(np.int64), minlength=len(ends)))
+
+    def draw(self, seed: int, epoch: int, start: int, stop: int) -> np.ndarray:
+        words = _random_words(_keys(seed, epoch, Purpose.DRAWS), start, stop)
+        points = (words >> np.uint64(12)).astype(np.float64) * (len(self._ends) / 2**52)
+        rows = self._guide.take(points.astype(np.int64))
+        for _ in range(3):
+            rows += self._ends.take(rows) <= points
+        far = np.flatnonzero(self._ends.take(rows) <= points)
+        rows[far] = np.searchsorted(self._ends, points[far], side="right")
+        return rows

@@ -1,0 +1,145 @@
+"""The store: one record per row for everything of fixed width, beside lists and Python objects.
+
+A shuffled read is bound by cache misses, so a row's fixed-width values lie together, and integers are
+narrowed. Values are kept as they were before any fit, so that splits can share one store.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+from typing import TypeAlias
+
+import numpy as np
+import pyarrow as pa
+
+from fastframe import kernels
+from fastframe.kernels import Op
+from fastframe.parallel import threaded_map
+from fastframe.store.lists import Lists
+
+_CACHE_LINE = 64
+# A block of converted columns should still be in the cache when it is interleaved, yet be long enough
+# that Python's cost for each column does not show.
+_BLOCK_BYTES = 8 << 20
+_LEAST_BLOCK_ROWS = 4096
+
+_WIDENINGS = {
+    (np.dtype("uint8"), 4): Op.U8_TO_32,
+    (np.dtype("uint8"), 8): Op.U8_TO_64,
+    (np.dtype("uint16"), 4): Op.U16_TO_32,
+    (np.dtype("uint16"), 8): Op.U16_TO_64,
+    (np.dtype("int32"), 8): Op.I32_TO_64,
+}
+_RANGES = {dtype: np.iinfo(dtype) for dtype, _ in _WIDENINGS}
+
+
+def narrowest(low: int, high: int, dtype: np.dtype) -> np.dtype:
+    """The smallest type that holds this range and that the gather can widen to the integer `dtype`."""
+    if low >= 0 or dtype.kind == "i":
+        for narrow, limits in _RANGES.items():
+            if (narrow, dtype.itemsize) in _WIDENINGS and limits.min <= low and high <= limits.max:
+                return narrow
+    return dtype
+
+
+def widening(stored: np.dtype, itemsize: int) -> Op:
+    return Op.COPY if stored.itemsize == itemsize else _WIDENINGS[stored, itemsize]
+
+
+@dataclass(frozen=True)
+class Lane:
+    """Fixed-width values on their way into records."""
+
+    dtype: np.dtype
+    width: int
+    #: For rows `start` to `stop`: arrays of `dtype` whose widths add up to `width`.
+    block: Callable[[int, int], list[np.ndarray]]
+    #: Where the values are codes: for each position, the sorted values that codes 1, 2, ... stand for.
+    dictionaries: tuple[pa.Array, ...] = ()
+
+
+@dataclass(frozen=True)
+class Slot:
+    """Where a lane lies in each record."""
+
+    offset: int
+    dtype: np.dtype
+    width: int
+    dictionaries: tuple[pa.Array, ...]
+
+
+#: A bare array is a pool: values that rows refer to by position.
+Stored: TypeAlias = Lane | Lists | pa.Array | np.ndarray
+
+
+def block_ranges(rows: int, row_bytes: int) -> list[tuple[int, int]]:
+    least = min(_LEAST_BLOCK_ROWS, 8 * _BLOCK_BYTES // max(row_bytes, 1))
+    step = max(_BLOCK_BYTES // max(row_bytes, 1), least, 1)
+    return [(start, min(start + step, rows)) for start in range(0, rows, step)]
+
+
+def fill_rows(lanes: list[Lane], out: np.ndarray) -> None:
+    """Write the lanes side by side into the rows of `out`."""
+
+    def fill_block(span: tuple[int, int]) -> None:
+        columns = [column for lane in lanes for column in lane.block(*span)]
+        kernels.load().interleave(columns, out[span[0] : span[1]])
+
+    if out.size:
+        threaded_map(fill_block, block_ranges(len(out), out.nbytes // len(out)), out.size)
+
+
+def _empty_records(rows: int, width: int) -> np.ndarray:
+    """Records that cross as few cache lines as a little padding allows."""
+    for alignment in (64, 32, 16, 8):
+        if -width % alignment <= width // 8:
+            width += -width % alignment
+            break
+    # Zeroed, since the padding is pickled with the rest.
+    memory = np.zeros(rows * width + _CACHE_LINE, np.uint8)
+    start = -memory.ctypes.data % _CACHE_LINE
+    return memory[start : start + rows * width].reshape(rows, width)
+
+
+class Store:
+    """Owns all its memory, and is never written to once built. Contents are addressed by integer keys."""
+
+    def __init__(self, rows: int, contents: Mapping[int, Stored]) -> None:
+        self.rows = rows
+        self.lists = {key: item for key, item in contents.items() if isinstance(item, Lists)}
+        self.objects = {key: item for key, item in contents.items() if isinstance(item, pa.Array)}
+        self.pools = {key: item for key, item in contents.items() if isinstance(item, np.ndarray)}
+        lanes = {key: item for key, item in contents.items() if isinstance(item, Lane)}
+        self.slots: dict[int, Slot] = {}
+        offset = 0
+        for key, lane in lanes.items():
+            self.slots[key] = Slot(offset, lane.dtype, lane.width, lane.dictionaries)
+            offset += lane.width * lane.dtype.itemsize
+        self.records = _empty_records(rows, offset)
+        fill_rows(list(lanes.values()), self.records)
+
+    @property
+    def nbytes(self) -> int:
+        dictionaries = [dictionary for slot in self.slots.values() for dictionary in slot.dictionaries]
+        return sum(
+            part.nbytes
+            for part in (
+                self.records,
+                *self.lists.values(),
+                *self.objects.values(),
+                *self.pools.values(),
+                *dictionaries,
+            )
+        )
+
+    def view(self, key: int) -> np.ndarray:
+        """A lane's values where they lie, `[rows, width]`."""
+        slot = self.slots[key]
+        return self.records[:, slot.offset : slot.offset + slot.width * slot.dtype.itemsize].view(slot.dtype)
+
+    def blocks(self, key: int, rows: np.ndarray | None) -> Iterator[np.ndarray]:
+        """One pass over a lane's values in these rows, or in all of them."""
+        values = self.view(key)
+        for start, stop in block_ranges(self.rows if rows is None else len(rows), 8 * values.shape[1]):
+            yield values[start:stop] if rows is None else values[rows[start:stop]]
