@@ -1,0 +1,94 @@
+"""How one column's values become ids: as a label's classes, by hashing, or by a fitted vocabulary."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pyarrow as pa
+
+from fastframe.errors import DataError, Place, show
+from fastframe.fields.distinct import factorize
+from fastframe.fields.kinds import kind_of, value_kind
+from fastframe.fields.list_text import parse_lists, split_text
+from fastframe.fields.vocabulary import Vocabulary, bucket_of
+
+_FEW_VALUES = 256
+
+
+@dataclass(frozen=True)
+class Coding:
+    column: str
+    #: A label's classes, or a categorical's known values once it is fitted.
+    vocabulary: Vocabulary | None = None
+    is_label: bool = False
+    min_count: int = 1
+    buckets: int | None = None
+    sep: str | None = None
+
+    @property
+    def is_fitted_per_split(self) -> bool:
+        return not self.is_label and self.buckets is None
+
+    @property
+    def known(self) -> Vocabulary:
+        if self.vocabulary is None:
+            raise ValueError(f"column {show(self.column)} is hashed into buckets, which keep no values")
+        return self.vocabulary
+
+    @property
+    def cardinality(self) -> int:
+        return (self.buckets or len(self.known)) + (not self.is_label)
+
+    def listed(self, column: pa.ChunkedArray) -> pa.ChunkedArray:
+        """The column as lists, for a field that takes several values from each cell."""
+        if kind_of(column.type) == "list":
+            return column
+        if self.sep is not None:
+            return split_text(column, self.sep)
+        return parse_lists(column, self.column) if value_kind(column.type) == "text" else column
+
+    def codes(self, values: pa.ChunkedArray, refittable: bool) -> tuple[np.ndarray, pa.Array | None]:
+        """The ids, or where a later fit may change them, codes and the dictionary that they index."""
+        if refittable and self.is_fitted_per_split:
+            return factorize(values)
+        if self.buckets is not None:
+            codes, distinct = factorize(values)
+            return np.append(0, bucket_of(distinct, self.buckets)).take(codes), None
+        few = self.known.find_few(values) if len(values) <= _FEW_VALUES else None
+        if few is None:
+            codes, distinct = factorize(values)
+            positions = np.append(-1, self.known.find(distinct)).take(codes)
+        else:
+            positions = np.array(few, np.int64)
+        if not self.is_label:
+            return positions + 1, None
+        if len(positions) and positions.min() < 0:
+            raise self._unknown_class(values, int(positions.argmin()))
+        return positions, None
+
+    def _unknown_class(self, values: pa.ChunkedArray, position: int) -> DataError:
+        value, place = values[position].as_py(), Place(row=position)
+        if value is None or value != value:
+            remedy = "Drop such rows with filter=, or pass label=False if the data has no labels"
+            return DataError("the label is missing", place=place, remedy=remedy)
+        problem = (
+            f"this is not one of the {len(self.known)} classes, {show(self.known.values[:7].to_pylist())}"
+        )
+        return DataError(
+            problem, place=place, value=value, remedy="List every class in ff.Label(column, classes=[...])"
+        )
+
+    def fit(self, dictionary: pa.Array, counts: np.ndarray | None) -> Coding:
+        """`counts` has an entry for each code. `None` means that every value counts."""
+        if counts is not None and not (kept := counts[1:] >= self.min_count).all():
+            dictionary = dictionary.filter(kept)
+        return replace(self, vocabulary=Vocabulary(dictionary))
+
+    def table(self, dictionary: pa.Array) -> np.ndarray:
+        """From codes to ids."""
+        return np.append(0, self.known.find(dictionary) + 1)
+
+
+def is_identity(table: np.ndarray) -> bool:
+    return bool((table == np.arange(len(table))).all())

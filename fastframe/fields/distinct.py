@@ -1,0 +1,169 @@
+"""A column's distinct values in sorted order, and each row's position among them."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Iterator
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import torch
+
+from fastframe import kernels
+from fastframe.errors import DataError
+from fastframe.fields.casting import integer_range, is_missing, to_numpy
+from fastframe.fields.kinds import kind_of
+
+# The hash table grows between blocks, so this is also how far ahead of need it grows.
+_BLOCK_ROWS = 1 << 15
+
+
+def _wrap(values: np.ndarray, arrow_type: pa.DataType) -> pa.Array:
+    return pa.Array.from_buffers(arrow_type, len(values), [None, pa.py_buffer(values)])
+
+
+def _comparable(column: pa.ChunkedArray) -> pa.ChunkedArray:
+    """The column in the one type that stands for its kind, so that equal values have equal bytes."""
+    kind = kind_of(column.type)
+    if kind in ("text", "null"):
+        return column.cast(pa.large_string())
+    if kind == "bytes":
+        return column.cast(pa.large_binary())
+    if kind == "integer":
+        huge = column.type == pa.uint64() and (integer_range(column) or (0, 0))[1] >= 2**63
+        return column if huge else column.cast(pa.int64())
+    if kind == "decimal":
+        with contextlib.suppress(pa.ArrowInvalid):
+            return column.cast(pa.int64())
+        if column.type.scale <= 0:
+            return column.cast(pa.large_string())
+    if kind in ("float", "decimal"):
+        column = pc.add(column.cast(pa.float64()), 0.0)  # -0.0 becomes 0.0
+        return pc.if_else(pc.is_nan(column), None, column)
+    if pa.types.is_date(column.type):
+        return column.cast(pa.date32(), safe=False)
+    if kind == "instant":
+        return column.cast(pa.timestamp("us", column.type.tz and "UTC"), safe=False)
+    if kind in ("duration", "time"):
+        return column.cast(pa.duration("us") if kind == "duration" else pa.time64("us"), safe=False)
+    if kind == "bool":
+        return column
+    raise DataError("values of mixed or nested types cannot be classes", remedy="Convert the column to text")
+
+
+def as_bytes(values: pa.Array) -> tuple[np.ndarray, np.ndarray]:
+    """The data and offsets of large strings, or of fixed-width values that are not bits."""
+    if kind_of(values.type) in ("text", "bytes"):
+        offsets = np.frombuffer(values.buffers()[1], np.int64, len(values) + 1, 8 * values.offset)
+        return np.frombuffer(values.buffers()[2] or b"", np.uint8), offsets
+    width = values.type.bit_width // 8
+    offsets = np.arange(values.offset, values.offset + len(values) + 1) * width
+    return np.frombuffer(values.buffers()[1], np.uint8), offsets
+
+
+def _grown(array: np.ndarray, size: int) -> np.ndarray:
+    if size <= len(array):
+        return array
+    larger = np.empty(2 * size, array.dtype)
+    larger[: len(array)] = array
+    return larger
+
+
+class _Numbering:
+    """Numbers byte strings from 1 in order of first appearance, one block at a time."""
+
+    def __init__(self) -> None:
+        self._slots = np.zeros((0, 2), np.int64)
+        self.data, self.offsets, self.found = np.empty(0, np.uint8), np.zeros(1, np.int64), 0
+
+    def add(self, data: np.ndarray, offsets: np.ndarray, out: np.ndarray) -> None:
+        most = self.found + len(out) + 1
+        if 3 * most > 2 * len(self._slots):
+            self._slots = np.zeros((1 << (3 * most).bit_length(), 2), np.int64)
+            known, ends, count = self.data, self.offsets[: self.found + 1], self.found
+            self.data, self.offsets, self.found = np.empty_like(known), np.zeros_like(self.offsets), 0
+            self._number(known, ends, np.empty(count, np.int32))
+        self.offsets = _grown(self.offsets, most)
+        self.data = _grown(self.data, self.offsets[self.found] + offsets[-1] - offsets[0])
+        self._number(data, offsets, out)
+
+    def _number(self, data: np.ndarray, offsets: np.ndarray, out: np.ndarray) -> None:
+        status, self.found = kernels.load().number_strings(
+            data, offsets, self._slots, self.data, self.offsets, self.found, out
+        )
+        kernels.check(status)
+
+
+def _blocks(column: pa.ChunkedArray) -> Iterator[tuple[slice, pa.Array]]:
+    done = 0
+    for chunk in column.chunks:
+        for start in range(0, len(chunk), _BLOCK_ROWS):
+            block = chunk.slice(start, _BLOCK_ROWS)
+            yield slice(done, done + len(block)), block
+            done += len(block)
+
+
+def _sort_order(values: pa.Array) -> np.ndarray:
+    if kind_of(values.type) in ("text", "bytes"):
+        # Sorting eight bytes as one integer is several times quicker, and enough unless two tie.
+        data, offsets = as_bytes(values)
+        padded = np.concatenate([data[: offsets[-1]], np.zeros(8, np.uint8)])
+        words = np.ndarray(len(padded) - 7, ">u8", padded, strides=1)[offsets[:-1]].astype(np.uint64)
+        spare = (8 * (8 - np.minimum(np.diff(offsets), 8))).astype(np.uint64)
+        prefixes = words >> spare << spare
+        order = prefixes.argsort()
+        if np.diff(prefixes[order]).all():
+            return order
+    return to_numpy(pa.chunked_array([pc.sort_indices(values)]), torch.int64)
+
+
+def _by_hashing(column: pa.ChunkedArray) -> tuple[np.ndarray, pa.Array]:
+    numbering, codes = _Numbering(), np.empty(len(column), np.int32)
+    for rows, block in _blocks(column):
+        numbering.add(*as_bytes(block), codes[rows])
+    buffers = [pa.py_buffer(numbering.offsets)] if kind_of(column.type) in ("text", "bytes") else []
+    seen = pa.Array.from_buffers(column.type, numbering.found, [None, *buffers, pa.py_buffer(numbering.data)])
+    order = _sort_order(seen)
+    ranks = np.zeros(len(order) + 1, np.int32)
+    ranks[order + 1] = np.arange(1, len(order) + 1)
+    for start in range(0, len(codes), _BLOCK_ROWS):
+        codes[start : start + _BLOCK_ROWS] = ranks.take(codes[start : start + _BLOCK_ROWS])
+    return codes, seen.take(_wrap(order, pa.int64()))
+
+
+def _by_position(column: pa.ChunkedArray, low: int, high: int) -> tuple[np.ndarray, pa.Array]:
+    """For integers in a short range, each value is its own slot."""
+    present, codes = np.zeros(high - low + 1, bool), np.empty(len(column), np.int32)
+    blocks = [(rows, to_numpy(pa.chunked_array([block]), torch.int64)) for rows, block in _blocks(column)]
+    for _, values in blocks:
+        present[values - low] = True
+    seen = np.flatnonzero(present)
+    ranks = np.empty(len(present), np.int32)
+    ranks[seen] = np.arange(1, len(seen) + 1)
+    for rows, values in blocks:
+        ranks.take(values - low, out=codes[rows], mode="clip")
+    return codes, _wrap(seen + low, pa.int64()).cast(column.type)
+
+
+def _through_dictionary(column: pa.ChunkedArray) -> tuple[np.ndarray, pa.Array]:
+    column = column.cast(pa.dictionary(pa.int32(), column.type.value_type)).unify_dictionaries()
+    codes, used = factorize(pa.chunked_array([chunk.indices for chunk in column.chunks], pa.int32()))
+    entries = [chunk.dictionary.take(used) for chunk in column.chunks[:1]]
+    ranks, distinct = factorize(pa.chunked_array(entries, column.type.value_type))
+    return np.append(np.int32(0), ranks).take(codes), distinct
+
+
+def factorize(column: pa.ChunkedArray) -> tuple[np.ndarray, pa.Array]:
+    """int32 codes, and the sorted distinct values that codes 1, 2, ... stand for. 0 is null or NaN."""
+    if kind_of(column.type) == "dictionary":
+        return _through_dictionary(column)
+    column = _comparable(column)
+    if column.null_count:
+        codes = np.zeros(len(column), np.int32)
+        codes[~is_missing(column)], distinct = factorize(column.drop_null())
+        return codes, distinct
+    span = integer_range(column) if column.type != pa.uint64() else None
+    if span is not None and span[1] - span[0] <= 4 * len(column) + 1024:
+        return _by_position(column, *span)
+    return _by_hashing(column)

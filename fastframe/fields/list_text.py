@@ -1,0 +1,81 @@
+"""Lists that were saved as text."""
+
+from __future__ import annotations
+
+import ast
+import contextlib
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import torch
+
+from fastframe.errors import DataError, Place
+from fastframe.fields.casting import to_numpy
+from fastframe.fields.kinds import decoded, kind_of, leaf_type
+from fastframe.sources import cells_to_arrow
+from fastframe.store.lists import offsets_of
+
+_NUMBER = r"(?:[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?|[-+]?(?i:nan|inf|infinity)|None|null)"
+_ITEMS = rf"\s*(?:{_NUMBER}(?:(?:\s*,\s*|\s+){_NUMBER})*\s*,?\s*)?"
+# As Python, JSON, NumPy and PostgreSQL print them, or with spaces and no brackets.
+_FLAT_NUMBERS = (
+    rf"^\s*(?:\[{_ITEMS}\]|\({_ITEMS}\)|\{{{_ITEMS}\}}|(?:{_NUMBER}\s*)?|{_NUMBER}(?:\s+{_NUMBER})+\s*)$"
+)
+
+
+def _as_text(column: pa.ChunkedArray) -> pa.Array:
+    return decoded(column).cast(pa.large_string()).combine_chunks()
+
+
+def _without_blanks(lists: pa.Array) -> tuple[np.ndarray, pa.Array]:
+    """The offsets and the trimmed items of lists of text, less the blank items."""
+    items = pc.utf8_trim_whitespace(lists.flatten())
+    kept = pc.not_equal(items, "")
+    lengths = to_numpy(pa.chunked_array([pc.list_value_length(lists)]), torch.int64, fill=0)
+    offsets = offsets_of(to_numpy(pa.chunked_array([kept]), torch.int64))[offsets_of(lengths)]
+    return offsets, items.filter(kept)
+
+
+def _as_lists(offsets: np.ndarray, items: pa.Array) -> pa.ChunkedArray:
+    return pa.chunked_array([pa.LargeListArray.from_arrays(offsets, items)])
+
+
+def split_text(column: pa.ChunkedArray, sep: str) -> pa.ChunkedArray:
+    return _as_lists(*_without_blanks(pc.split_pattern(_as_text(column), sep)))
+
+
+def _parse_numbers(words: pa.Array) -> pa.Array:
+    words = pc.if_else(
+        pc.is_in(words, pa.array(["None", "null"], words.type)), None, pc.utf8_ltrim(words, "+")
+    )
+    for whole in (pa.int64(), pa.uint64()):
+        # A cast that fails is slow, so try the start first.
+        with contextlib.suppress(pa.ArrowInvalid):
+            words[:1000].cast(whole)
+            return words.cast(whole)
+    return words.cast(pa.float64())
+
+
+def _parse_literal(row: int, text: str | None) -> object:
+    if text is None or not text.strip():
+        return None
+    with contextlib.suppress(ValueError, SyntaxError, TypeError, MemoryError, RecursionError):
+        if isinstance(cell := ast.literal_eval(text.strip()), (list, tuple)):
+            return cell
+    remedy = "Write lists as [1, 2, 3], or split text with ff.Categorical(column, sep=...)"
+    raise DataError("this text is not a list", place=Place(row=row), value=text, remedy=remedy)
+
+
+def parse_lists(column: pa.ChunkedArray, name: str) -> pa.ChunkedArray:
+    """Cells such as `[1, 2, 3]`, `[[1], [2, 3]]` or `['a', 'b']`. A blank cell is an empty list."""
+    text = _as_text(column)
+    if pc.all(pc.match_substring_regex(text, _FLAT_NUMBERS), min_count=0).as_py():
+        spaced = pc.replace_substring(pc.utf8_trim(pc.utf8_trim_whitespace(text), "[](){}"), ",", " ")
+        offsets, words = _without_blanks(pc.ascii_split_whitespace(spaced))
+        return _as_lists(offsets, _parse_numbers(words))
+    # Nesting, quotes and escapes need a real parser, which runs once for each row.
+    cells = cells_to_arrow([_parse_literal(row, cell) for row, cell in enumerate(text.to_pylist())], name)
+    if kind_of(leaf_type(cells.type)) == "other":
+        raise DataError("the lists mix values of several kinds", remedy="Keep to numbers, or to text")
+    return cells if isinstance(cells, pa.ChunkedArray) else pa.chunked_array([cells])

@@ -1,0 +1,101 @@
+"""Forms as JSON. Saved schemas must open in every later release, so the names here are a file format."""
+
+from __future__ import annotations
+
+import dataclasses
+import math
+from typing import Any
+
+import pyarrow as pa
+import torch
+
+from fastframe.dtypes import TO_NUMPY, name_of
+from fastframe.fields.coding import Coding
+from fastframe.fields.dense import Dense, Presence
+from fastframe.fields.form import Group, Objects
+from fastframe.fields.ids import Ids, MultiHot
+from fastframe.fields.kinds import kind_of
+from fastframe.fields.numbers import Numbers
+from fastframe.fields.statistics import Scaling
+from fastframe.fields.uneven import PaddingMask, Uneven
+from fastframe.fields.vocabulary import Vocabulary
+
+_CLASSES: dict[str, type] = {
+    "coding": Coding,
+    "dense": Dense,
+    "group": Group,
+    "ids": Ids,
+    "multi_hot": MultiHot,
+    "numbers": Numbers,
+    "objects": Objects,
+    "padding_mask": PaddingMask,
+    "presence": Presence,
+    "scaling": Scaling,
+    "uneven": Uneven,
+}
+_TAGS = {cls: tag for tag, cls in _CLASSES.items()}
+_DTYPES = {name_of(dtype): dtype for dtype in TO_NUMPY}
+_VALUE_TYPES = {
+    "text": pa.large_string(),
+    "bytes": pa.large_binary(),
+    "bool": pa.bool_(),
+    "int64": pa.int64(),
+    "uint64": pa.uint64(),
+    "float64": pa.float64(),
+    "days": pa.date32(),
+    "local_microseconds": pa.timestamp("us"),
+    "utc_microseconds": pa.timestamp("us", "UTC"),
+    "duration_microseconds": pa.duration("us"),
+    "time_microseconds": pa.time64("us"),
+}
+_VALUE_TAGS = {arrow_type: tag for tag, arrow_type in _VALUE_TYPES.items()}
+
+
+def _dump_vocabulary(values: pa.Array) -> dict[str, Any]:
+    kind, tag = kind_of(values.type), _VALUE_TAGS[values.type]
+    if kind in ("instant", "duration", "time"):
+        values = values.cast(pa.int32() if tag == "days" else pa.int64())
+    listed = values.to_pylist()
+    if kind in ("bytes", "float"):
+        listed = [value.hex() if kind == "bytes" else dump(value) for value in listed]
+    return {"is": "vocabulary", "type": tag, "values": listed}
+
+
+def _load_vocabulary(tag: str, listed: list[Any]) -> Vocabulary:
+    if tag in ("bytes", "float64"):
+        listed = [bytes.fromhex(value) if tag == "bytes" else load(value) for value in listed]
+    return Vocabulary(pa.array(listed, _VALUE_TYPES[tag]))
+
+
+def dump(value: Any) -> Any:
+    if isinstance(value, float) and not math.isfinite(value):
+        return {"is": "float", "value": repr(value)}
+    if value is None or isinstance(value, (str, int, float)):
+        return value
+    if isinstance(value, tuple):
+        return [dump(item) for item in value]
+    if isinstance(value, torch.dtype):
+        return {"is": "dtype", "value": name_of(value)}
+    if isinstance(value, Vocabulary):
+        return _dump_vocabulary(value.values)
+    if type(value) not in _TAGS:
+        raise TypeError(f"a schema cannot hold {value!r}; use text or integers as the keys of fields")
+    return {
+        "is": _TAGS[type(value)],
+        **{field.name: dump(getattr(value, field.name)) for field in dataclasses.fields(value)},
+    }
+
+
+def load(value: Any) -> Any:
+    if isinstance(value, list):
+        return tuple(load(item) for item in value)
+    if not isinstance(value, dict):
+        return value
+    tag = value["is"]
+    if tag == "float":
+        return float(value["value"])
+    if tag == "dtype":
+        return _DTYPES[value["value"]]
+    if tag == "vocabulary":
+        return _load_vocabulary(value["type"], value["values"])
+    return _CLASSES[tag](**{name: load(item) for name, item in value.items() if name != "is"})
