@@ -1,5 +1,28 @@
-"""From CSV, Parquet or a DataFrame to PyTorch batches."""
+"""From CSV, Parquet or a DataFrame to PyTorch batches. Only the names here are public."""
 
+from fastframe.convert import as_tensor
+from fastframe.dataset import Dataset
 from fastframe.errors import DataError
+from fastframe.fields.schema import Schema
+from fastframe.fields.specs import Categorical, Label, Mask, Numeric, Sequence
+from fastframe.kernels import backend
+from fastframe.loading.loader import Loader
+from fastframe.loading.samplers import BatchSampler, LengthSampler
+from fastframe.ragged import Ragged
 
-__all__ = ["DataError"]
+__all__ = [
+    "BatchSampler",
+    "Categorical",
+    "DataError",
+    "Dataset",
+    "Label",
+    "LengthSampler",
+    "Loader",
+    "Mask",
+    "Numeric",
+    "Ragged",
+    "Schema",
+    "Sequence",
+    "as_tensor",
+    "backend",
+]

@@ -1,0 +1,286 @@
+"""The map-style dataset."""
+
+from __future__ import annotations
+
+import copy
+import html
+import numbers
+import operator
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import torch.utils.data
+
+from fastframe import bridge
+from fastframe.device import cuda
+from fastframe.fields.opening import open_fields
+from fastframe.fields.packs import Packs
+from fastframe.fields.schema import Schema, encoding_of
+from fastframe.order.packing import OVERFLOWS
+from fastframe.order.splitting import part_sizes, split_rows
+from fastframe.rows import as_rows, only_row, single_row, split_batch
+from fastframe.sources import open_source
+from fastframe.view import View
+
+Transform = Callable[[Any], Any]
+
+_OUTPUTS_SHOWN = 40
+_ITERATION_BYTES = 1 << 18
+
+
+def _checked(transform: Transform | None) -> Transform | None:
+    if transform is not None and not callable(transform):
+        raise TypeError(f"transform must be a function of a batch, not {transform!r}")
+    return transform
+
+
+class Dataset(torch.utils.data.Dataset[Any]):
+    """A table, packed for shuffled batches. A batch has the shape of `fields`.
+
+    With no `fields` it is a dict of every column. With `label` it is `(features, label)`, and the features
+    default to all other columns as one float32 matrix. `like` reuses the fields and the fit of a dataset or
+    schema; `label=False` then leaves its label out. `transform` is called on each batch. `reading` holds
+    `filter`, `format` and the options for CSV.
+
+    The dataset copies what it needs, and every row or batch is a copy that belongs to the caller.
+    """
+
+    def __init__(
+        self,
+        source: Any,
+        fields: Any = None,
+        *,
+        label: Any = None,
+        like: Dataset | Schema | None = None,
+        transform: Transform | None = None,
+        **reading: Any,
+    ) -> None:
+        self._batch_transform = _checked(transform)
+        if like is not None and not isinstance(like, (Dataset, Schema)):
+            raise TypeError(f"like takes an ff.Dataset or an ff.Schema, not a {type(like).__name__}")
+        if like is not None and (fields is not None or not (label is None or isinstance(label, bool))):
+            raise ValueError(
+                "like= brings its own fields and label, so give neither; only label=False is allowed"
+            )
+        if like is None and label is True:
+            raise TypeError("label takes a column's name or a field")
+        opened = open_source(source, **reading)
+        if like is None:
+            encoding, store = open_fields(opened, fields, None if label is False else label)
+        else:
+            encoding = encoding_of(like.schema if isinstance(like, Dataset) else like)
+            encoding = encoding.without_label if label is False else encoding
+            store = encoding.pack(opened, refittable=True)
+        has_unused = len({name for name, _ in encoding.root.uses()}) < len(opened.names)
+        self._view = View(
+            store, encoding, None, like is None, None, opened if has_unused else None, opened.describe()
+        )
+        self._schema = Schema(encoding)
+
+    @property
+    def schema(self) -> Schema:
+        """The source types, shapes, dtypes, classes, vocabularies and statistics."""
+        return self._schema
+
+    def __len__(self) -> int:
+        return len(self._view)
+
+    def __getitem__(self, index: Any) -> Any:
+        """One unpadded row for an integer. A batch for a slice, list, array or tensor."""
+        size = len(self._view)
+        row = single_row(index, size)
+        return self._batch(as_rows(index, size)) if row is None else self._rows(np.array([row]))[0]
+
+    def __getitems__(self, indices: Sequence[Any]) -> list[Any]:
+        call = bridge.trace(self, indices, sys._getframe(1))
+        if call.wrapper is not None:
+            return [call.wrapper[index] for index in call.indices]
+        collated = collates_plainly(self, call.collate_fn)
+        # A subclass that overrides both methods calls this one for the base class's rows.
+        if overrides_rows(self) and type(self).__getitems__ is Dataset.__getitems__:
+            rows = [self[index] for index in indices]
+            return bridge.pass_through(self.collate(rows)) if collated else rows
+        positions = as_rows(indices, len(self._view))
+        return bridge.pass_through(self._batch(positions)) if collated else self._rows(positions)
+
+    def __iter__(self) -> Iterator[Any]:
+        if overrides_rows(self) or self._batch_transform is not None:
+            yield from map(self.__getitem__, range(len(self)))
+            return
+        step = 1 + min(int(_ITERATION_BYTES // (1 + self._view.gather.plan(False).row_bytes)), 255)
+        for start in range(0, len(self), step):
+            yield from self._rows(np.arange(start, min(start + step, len(self))))
+
+    def _gathered(self, rows: np.ndarray, bounds: Sequence[int], padded: bool) -> Iterator[Any]:
+        if self._view.device is not None and torch.utils.data.get_worker_info() is not None:
+            raise RuntimeError(
+                f"a dataset on {self._view.device} cannot be read by worker processes; set num_workers=0"
+            )
+        gather = self._view.gather
+        return gather.plan(padded).batches(gather.locate(rows), bounds)
+
+    def _batch(self, rows: np.ndarray) -> Any:
+        batch = next(self._gathered(rows, (0, len(rows)), padded=True))
+        return batch if self._batch_transform is None else self._batch_transform(batch)
+
+    def _rows(self, rows: np.ndarray) -> list[Any]:
+        transform = self._batch_transform
+        if not len(rows):
+            return []
+        if transform is None and not isinstance(self._view.encoding.root, Packs):
+            return split_batch(next(self._gathered(rows, (0, len(rows)), padded=False)))
+        batches = self._gathered(rows, range(len(rows) + 1), padded=transform is not None)
+        return [only_row(batch if transform is None else transform(batch)) for batch in batches]
+
+    def collate(self, rows: Sequence[Any]) -> Any:
+        """The batch for a list of rows, with ragged and padded fields. Keys may have been removed."""
+        if not len(rows):
+            raise ValueError("there are no rows to collate")
+        return (
+            rows[0].batch if isinstance(rows[0], bridge.Finished) else self._view.encoding.root.collate(rows)
+        )
+
+    def _over(self, view: View) -> Dataset:
+        derived = copy.copy(self)
+        derived._view = view
+        if not isinstance(view.encoding.root, Packs):
+            derived._schema = Schema(view.encoding)
+        return derived
+
+    def with_transform(self, transform: Transform | None) -> Dataset:
+        """The same data with another transform, or none."""
+        derived = copy.copy(self)
+        derived._batch_transform = _checked(transform)
+        return derived
+
+    def subset(self, rows: Any) -> Dataset:
+        """These rows, in this order, with the same fit. No data is copied."""
+        return self._over(self._view.subset(as_rows(rows, len(self._view))))
+
+    def split(
+        self, *parts: Any, seed: int = 0, shuffle: bool = True, stratify: Any = None, group: Any = None
+    ) -> tuple[Dataset, ...]:
+        """Datasets by fractions, counts or arrays of rows. No data is copied.
+
+        Fills, scales and vocabularies are fitted on the first part alone, unless this dataset already has its
+        fit from other rows. `stratify` keeps a column's proportions in each part, and `group` keeps equal
+        values of a column in one part. Each is a column's name, or an array with a value for each row.
+        """
+        view = self._view
+        if len(parts) < 2:
+            raise ValueError(
+                "split takes two or more parts, as in split(0.8, 0.2) or split(train_rows, test_rows)"
+            )
+        if all(isinstance(part, numbers.Real) for part in parts):
+            strata, groups = (None if key is None else view.codes(key) for key in (stratify, group))
+            rows = split_rows(
+                part_sizes(parts, len(view)), operator.index(seed) if shuffle else None, strata, groups
+            )
+            if any(part and not len(taken) for part, taken in zip(parts, rows, strict=True)):
+                raise ValueError(f"{len(view)} rows are too few for the parts {list(parts)}")
+        elif stratify is not None or group is not None:
+            raise ValueError("stratify and group choose the rows, so they go with fractions or counts")
+        else:
+            rows = [as_rows(part, len(view)) for part in parts]
+            _require_disjoint(rows, len(view))
+        if not len(rows[0]):
+            raise ValueError("the first part is empty, so there is nothing to fit on")
+        return tuple(map(self._over, view.split(rows)))
+
+    def __add__(self, other: Any) -> Any:
+        """The rows of both. Datasets from different sources are copied into one store."""
+        if not isinstance(other, Dataset) or overrides_rows(self) or overrides_rows(other):
+            return torch.utils.data.ConcatDataset([self, other])
+        if self._batch_transform != other._batch_transform:
+            raise ValueError("the datasets have different transforms; make them agree with with_transform()")
+        return self._over(self._view.joined(other._view))
+
+    def pack(self, key: Any, length: int, *, labels: Any = None, overflow: str = "split") -> Dataset:
+        """A dataset whose rows are sequences packed best-fit to `length` tokens. No token is copied.
+
+        `labels` names the field that becomes the labels: by default one called `labels`, else the ids. A
+        sequence longer than `length` is `"split"`, or with `"truncate"` or `"drop"` loses tokens.
+        """
+        if operator.index(length) < 1:
+            raise ValueError(f"length must be a positive integer, not {length!r}")
+        if overflow not in OVERFLOWS:
+            raise ValueError(f"overflow must be 'split', 'truncate' or 'drop', not {overflow!r}")
+        if self._batch_transform is not None or overrides_rows(self):
+            raise ValueError(
+                "packs are made of stored values, so a transform or a subclass's rows would be "
+                "skipped; pack first"
+            )
+        return self._over(self._view.packed(key, int(length), labels, overflow))
+
+    def to(self, device: Any) -> Dataset:
+        """The same dataset with its values on a device, where batches are then gathered."""
+        target: torch.device | None = cuda.resolve(device)
+        target = None if target is None or target.type == "cpu" else target
+        if target == self._view.device:
+            return self
+        view = replace(self._view, device=target)
+        view.gather  # noqa: B018 - upload now, so that an error comes from this call
+        return self._over(view)
+
+    def _summary(self) -> tuple[str, list[tuple[str, str]]]:
+        view = self._view
+        outputs = list(view.encoding.outputs().items())
+        if len(outputs) > _OUTPUTS_SHOWN:
+            outputs[_OUTPUTS_SHOWN:] = [("...", f"{len(outputs) - _OUTPUTS_SHOWN:,} more")]
+        size = view.store.nbytes
+        unit, name = next(
+            (unit, name) for unit, name in ((1e9, "GB"), (1e6, "MB"), (1e3, "kB"), (0, "")) if size >= unit
+        )
+        memory = f"{size / unit:.1f} {name}" if unit else f"{size} bytes"
+        notes = ("" if view.rows is None else " shared") + (
+            "" if view.device is None else f", on {view.device}"
+        )
+        return f"{type(self).__name__}: {len(self):,} rows, {memory}{notes}", [
+            ("source", view.origin),
+            *outputs,
+        ]
+
+    def __repr__(self) -> str:
+        title, lines = self._summary()
+        return "\n".join([title, *(f"  {name}: {text}" for name, text in lines)])
+
+    def _repr_html_(self) -> str:
+        title, lines = self._summary()
+        rows = "".join(
+            f"<tr><th>{html.escape(name)}</th><td>{html.escape(text)}</td></tr>" for name, text in lines
+        )
+        # The classes stop notebooks from typesetting a name such as "$x$" as mathematics.
+        return f'<table class="tex2jax_ignore mathjax_ignore"><caption>{html.escape(title)}</caption>{rows}</table>'
+
+
+def _require_disjoint(parts: list[np.ndarray], size: int) -> None:
+    taken = np.zeros(size, bool)
+    for rows in parts:
+        if (shared := taken[rows]).any():
+            raise ValueError(
+                f"row {rows[shared][0]} is in two parts, which would leak; use subset() for that"
+            )
+        taken[rows] = True
+
+
+def overrides_rows(dataset: Dataset) -> bool:
+    return type(dataset).__getitem__ is not Dataset.__getitem__
+
+
+def collates_plainly(dataset: Dataset, collate_fn: Any) -> bool:
+    """Whether the collator would only make the dataset's own batch of its rows."""
+    if bridge.is_default(collate_fn):
+        return True
+    is_ours = getattr(collate_fn, "__func__", None) is Dataset.collate
+    return is_ours and collate_fn.__self__._view.encoding is dataset._view.encoding
+
+
+def view_of(dataset: Dataset) -> View:
+    return dataset._view
+
+
+def transform_of(dataset: Dataset) -> Transform | None:
+    return dataset._batch_transform

@@ -1,0 +1,1 @@
+"""Getting batches onto an accelerator, or keeping the data there."""

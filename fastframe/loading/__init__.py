@@ -1,0 +1,1 @@
+"""Samplers, the loader, and the prefetch between them."""

@@ -1,0 +1,234 @@
+"""The loader."""
+
+from __future__ import annotations
+
+import contextlib
+import copy
+from collections.abc import Generator, Iterator, Mapping
+from typing import Any
+
+import torch
+from torch.utils import _pytree
+from torch.utils.data import DataLoader, IterableDataset
+
+from fastframe.dataset import Dataset, collates_plainly, overrides_rows, transform_of, view_of
+from fastframe.device import cuda
+from fastframe.device.transfer import Transfers
+from fastframe.loading import prefetch, ranks
+from fastframe.loading.foreign import ForeignSchedule
+from fastframe.loading.samplers import BatchSampler, OrderedSampler, ShardedRows
+from fastframe.loading.schedule import Pass, Schedule
+from fastframe.loading.unwrapping import Unwrapped, Unwrapper
+from fastframe.parallel import thread_count
+
+# On the host a slab should stay in the cache. For a GPU it should repay the cost of the CUDA calls.
+_SLAB_BYTES = 1 << 20
+_GPU_SLAB_BYTES = 8 << 20
+_RESIDENT_SLAB_BYTES = 32 << 20
+_SLAB_BATCHES = 256
+# Threads would only compete with the model over an epoch this small.
+_INLINE_BYTES = 4 << 20
+
+_WORKER_OPTIONS = (
+    "num_workers",
+    "collate_fn",
+    "pin_memory",
+    "timeout",
+    "worker_init_fn",
+    "multiprocessing_context",
+    "generator",
+    "prefetch_factor",
+    "persistent_workers",
+    "pin_memory_device",
+    "in_order",
+)
+
+
+def _map_tensors(function: Any, batch: Any) -> Any:
+    """Over anything with a `to`, such as a tensor, a `Ragged` or a tokenizer's output."""
+
+    def movable(node: Any) -> bool:
+        return hasattr(node, "to")
+
+    return _pytree.tree_map(lambda node: function(node) if movable(node) else node, batch, is_leaf=movable)
+
+
+def _pinned(node: Any) -> Any:
+    return node.pin_memory() if hasattr(node, "pin_memory") else node
+
+
+class _Feed:
+    """Gives a stock loader the indices of the current pass."""
+
+    current: Pass | None = None
+
+    def __iter__(self) -> Iterator[Any]:
+        assert self.current is not None
+        yield from self.current.lists()
+
+
+class Loader(DataLoader[Any]):
+    """A `DataLoader` that gathers whole batches on threads, ahead of the loop, and needs no workers.
+
+    With `device`, batches arrive there. The order depends only on `seed` and the epoch; without `seed`,
+    `torch.manual_seed` decides it. `distributed` is `True`, a process group or `(rank, world_size)`, and
+    `batch_size` is then per rank. All other arguments are those of `DataLoader`. Workers start only
+    where there is Python to run for each row: a `collate_fn`, a subclass's `__getitem__`, or other datasets.
+    """
+
+    def __init__(
+        self,
+        dataset: Any,
+        batch_size: int | None = 1,
+        shuffle: bool | None = None,
+        *,
+        device: Any = None,
+        seed: int | None = None,
+        distributed: Any = False,
+        **kwargs: Any,
+    ) -> None:
+        # Frameworks rebuild a loader from the public attributes that are named like its arguments.
+        self.device = None if device is None else cuda.resolve(device)
+        self.seed, self.distributed = seed, distributed
+        self._unwrapper, self._feed = Unwrapper(), _Feed()
+        self._stock: DataLoader[Any] | None = None
+        sampler, batches = kwargs.get("sampler"), kwargs.get("batch_sampler")
+        is_sharding = distributed is not False and distributed is not None
+        ours = batches if isinstance(batches, OrderedSampler) else None
+
+        if sampler is None and batches is None and not isinstance(dataset, IterableDataset):
+            drop_last = kwargs.get("drop_last", False)
+            if seed is None and shuffle and kwargs.get("generator") is not None:
+                seed = ranks.draw_seed(kwargs["generator"])
+                seed = ranks.agree_on(seed, distributed) if is_sharding else seed
+            size = 1 if batch_size is None else batch_size
+            ours = BatchSampler(
+                dataset, size, shuffle=bool(shuffle), seed=seed, drop_last=drop_last, distributed=distributed
+            )
+            super().__init__(dataset, batch_size, **{**kwargs, "sampler": ours.sampler})
+            if is_sharding and batch_size is not None:
+                # Torch's batch sampler, which frameworks know how to rebuild, cannot rebalance the last steps.
+                vars(self)["batch_sampler"] = ours
+        else:
+            if is_sharding and ours is not None and not ours.is_distributed:
+                ours = kwargs["batch_sampler"] = copy.copy(ours)
+                ours.shard_by(distributed)
+            elif is_sharding and (
+                ours is not None or not isinstance(getattr(batches, "sampler", None), ShardedRows)
+            ):
+                raise ValueError(
+                    "the rows would be sharded twice, or not at all: distributed= goes with shuffle= "
+                    "or with an "
+                    "ff.BatchSampler or ff.LengthSampler that is not distributed itself"
+                )
+            super().__init__(dataset, batch_size, shuffle, **kwargs)
+            if ours is not None:
+                vars(self)["sampler"] = ours.sampler
+        indices = self.sampler if self.batch_sampler is None else self.batch_sampler
+        self._schedule: Schedule = (
+            ours if ours is not None else ForeignSchedule(dataset, indices, self.sampler)
+        )
+
+    def set_epoch(self, epoch: int) -> None:
+        """Make the next pass this epoch."""
+        self._schedule.set_epoch(epoch)
+
+    def state_dict(self) -> dict[str, Any]:
+        """A few plain values that say which batch the loop would receive next."""
+        return self._schedule.state_dict()
+
+    def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        """Resume from a state, with any world size."""
+        self._schedule.load_state_dict(state)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**vars(self), "_stock": None, "_feed": _Feed()}
+
+    def __iter__(self) -> Iterator[Any]:  # type: ignore[override]
+        # A generator, so that nothing starts and no epoch is claimed before the first batch is asked for.
+        found = self._gatherable()
+        if isinstance(self.dataset, IterableDataset):
+            yield from map(self._moved, super().__iter__())
+            return
+        current = self._schedule.begin()
+        transform = None if found is None else transform_of(found.dataset)
+        slabs = self._through_torch(current) if found is None else self._gathered(found, current)
+        with contextlib.closing(slabs):
+            for batches in slabs:
+                for batch in batches if transform is None else map(transform, batches):
+                    current.received += 1
+                    yield batch
+
+    def _gatherable(self) -> Unwrapped | None:
+        """The dataset, if its batches can be made without Python for each row."""
+        found = None if self.batch_sampler is None else self._unwrapper(self.dataset)
+        if (
+            found is None
+            or overrides_rows(found.dataset)
+            or type(found.dataset).__getitems__ is not Dataset.__getitems__
+        ):
+            return None
+        return found if collates_plainly(found.dataset, self.collate_fn) else None
+
+    def _moved(self, batch: Any) -> Any:
+        device = self.device
+        if device is None:
+            return batch
+        # Elsewhere a non-blocking copy could outlive its source.
+        options = {"non_blocking": True} if device.type == "cuda" else {}
+        return _map_tensors(lambda node: node.to(device, **options), batch)
+
+    def _through_torch(self, current: Pass) -> Generator[Iterator[Any], None, None]:
+        if self._stock is None or not self.persistent_workers:
+            options = {name: getattr(self, name) for name in _WORKER_OPTIONS if hasattr(self, name)}
+            self._feed = _Feed()
+            if self.batch_sampler is None:
+                options |= {
+                    "batch_size": None,
+                    "sampler": _Singles(self._feed)
+                    if isinstance(self._schedule, BatchSampler)
+                    else self._feed,
+                }
+            else:
+                options["batch_sampler"] = self._feed
+            self._stock = DataLoader(self.dataset, **options)
+        self._feed.current = current
+        yield map(self._moved, self._stock)
+
+    def _gathered(self, found: Unwrapped, current: Pass) -> Generator[Iterator[Any], None, None]:
+        gather = view_of(found.dataset).gather
+        plan = gather.plan(True)
+        connection = None if self.device is None or plan.device is not None else cuda.connect(self.device)
+        new_slab = plan.slab if connection is None else Transfers(connection).slab
+        slab_bytes = _RESIDENT_SLAB_BYTES if plan.device else _GPU_SLAB_BYTES if connection else _SLAB_BYTES
+        runs = (
+            (gather.locate(found.locate(rows)), bounds)
+            for rows, bounds in current.runs(int(slab_bytes / max(plan.row_bytes, 1)), _SLAB_BATCHES)
+        )
+        is_small = len(found.dataset) * plan.row_bytes < _INLINE_BYTES
+        if plan.device is not None or is_small or (thread_count() == 1 and connection is None):
+            slabs = prefetch.inline(plan, runs, new_slab)
+        else:
+            slabs = prefetch.threaded(plan, runs, new_slab, max(thread_count() - 1, 1))
+        has_arrived = (
+            self.device is None
+            or connection is not None
+            or self.device == (plan.device or torch.device("cpu"))
+        )
+        pins = self.pin_memory and self.device is None and plan.device is None and torch.cuda.is_available()
+        with contextlib.closing(slabs):
+            for batches in slabs:
+                if pins:
+                    yield (_map_tensors(_pinned, batch) for batch in batches)
+                else:
+                    yield batches if has_arrived else map(self._moved, batches)
+
+
+class _Singles:
+    """Batches of one row as bare indices, for `batch_size=None`."""
+
+    def __init__(self, feed: _Feed) -> None:
+        self._feed = feed
+
+    def __iter__(self) -> Iterator[int]:
+        return (row for (row,) in self._feed)

@@ -1,0 +1,78 @@
+"""Slabs gathered on background threads, ahead of the loop that consumes them.
+
+All Python runs on the consumer's thread: it lays out each slab and queues its job, and the pool's threads run
+only kernels. So nothing competes for the GIL, and there is no Python thread to stop at exit.
+"""
+
+from __future__ import annotations
+
+from collections import deque
+from collections.abc import Callable, Generator, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from fastframe import kernels
+from fastframe.loading.schedule import Run
+from fastframe.store.plan import Plan
+from fastframe.store.readers import Cut
+from fastframe.store.slab import Slab
+
+NewSlab = Callable[[np.ndarray, Sequence[int]], Slab]
+
+# However large the batches are, no more than this is gathered ahead, or one slab if that is more.
+_AHEAD_BYTES = 256 << 20
+
+
+@dataclass
+class _Pending:
+    slab: Slab
+    cut: Cut
+    is_finished: bool = False
+
+
+def inline(plan: Plan, runs: Iterator[Run], new_slab: NewSlab) -> Generator[Iterator[Any], None, None]:
+    """The batches of each run, gathered when they are asked for."""
+    for rows, bounds in runs:
+        slab = new_slab(rows, bounds)
+        cut = plan.begin(slab)
+        slab.finish(slab.job.run())
+        yield cut()
+
+
+def threaded(
+    plan: Plan, runs: Iterator[Run], new_slab: NewSlab, threads: int
+) -> Generator[Iterator[Any], None, None]:
+    """As `inline`, with `threads` more threads working ahead. Closing the generator joins them."""
+    pool = kernels.load().Pool(threads)
+    queue: deque[_Pending] = deque()
+    failure: Exception | None = None
+    try:
+        while True:
+            while failure is None and len(queue) < 2 * threads + 3:
+                if len(queue) > 1 and len(queue) * len(queue[-1].slab.rows) * plan.row_bytes > _AHEAD_BYTES:
+                    break
+                try:
+                    slab = new_slab(*next(runs))
+                    queue.append(_Pending(slab, plan.begin(slab)))
+                    pool.submit(slab.job)
+                except Exception as error:
+                    # The end of the runs too. Either way, the batches before it come first.
+                    failure = error
+            if not queue:
+                break
+            # Finishing starts a slab's copy to the device, so finish all that are ready, not just the first.
+            for pending in queue:
+                if not pending.is_finished:
+                    if pending is not queue[0] and not pool.is_done(pending.slab.job):
+                        break
+                    pending.slab.finish(pool.wait(pending.slab.job))
+                    pending.is_finished = True
+            yield queue.popleft().cut()
+        if failure is not None and not isinstance(failure, StopIteration):
+            raise failure
+    finally:
+        # A stored exception refers to this frame, which would keep the slabs until the next collection.
+        failure = None
+        pool.close()
