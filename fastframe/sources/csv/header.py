@@ -183,7 +183,7 @@ def _is_year(cell: str) -> bool:
     return re.fullmatch(r"(1[7-9]|2[01])\d\d", cell) is not None
 
 
-def _judge_text(columns: list[tuple[str, Sequence[str]]]) -> Verdict:
+def _judge_text(columns: Sequence[tuple[str, Sequence[str]]]) -> Verdict:
     """A name does not recur in its column, and is seldom a sentence above sentences."""
     tops = tuple(top for top, _ in columns)
     if len(tops) > 1 and tops in zip(*(column for _, column in columns), strict=True):

@@ -70,36 +70,47 @@ class Parser:
         self._text, self._layout = text, layout
         self._names = [str(position) for position in range(layout.width)]
         self._types = {str(position): kind for position, kind in types.items()}
-        self._integers = [name for name, kind in self._types.items() if kind == pa.int64()]
-        self._codes = [str(position) for position in may_be_codes if types[position] != pa.string()]
+        self._integers = {name for name, kind in self._types.items() if kind == pa.int64()}
+        self._codes = {str(position) for position in may_be_codes if types[position] != pa.string()}
         self._spare = [str(position) for position in layout.spare_positions]
 
     def __call__(self, block: Block) -> Parsed:
         block = block.trimmed()
-        types = self._safe_types(block)
         try:
-            table = self._parse(block.data, types)
+            table = self._parse(block.data, self._safe_types(block))
             if not self._may_have_empty_rows(table):
                 return Parsed(self._columns(table, block))
         except pa.ArrowInvalid:
             table = None
         rows = screen(block, self._text, self._layout)
         if table is None or len(table) != len(rows.lines):
+            types = self._safe_types(Block.scan(rows.data, 0, block.dialect))
             table = self._parse_or_keep_text(rows.data, types)
         return Parsed(self._columns(table, block), rows.bad_lines, rows.empty_rows)
 
     def _safe_types(self, block: Block) -> dict[str, pa.DataType]:
-        """Arrow would read 0x1F and 007 as integers, so columns that may have those stay text for now."""
-        integers = self._integers if b"x" in block.data or b"X" in block.data else []
-        if not integers and not self._codes:
-            return dict(self._types)
-        following = block.after_leading_zeros()
-        doubtful = []
-        if (following | 0x20 == ord("x")).any():
-            doubtful += integers
-        if (following <= ord("9")).any():
-            doubtful += self._codes
-        return self._types | dict.fromkeys(doubtful, pa.string())
+        """Arrow would read 0x1F and 007 as integers, so columns that may have those stay text for now.
+
+        The answer holds only if every row has the right number of cells, which the parser then checks.
+        """
+        types = dict(self._types)
+        if not self._codes and not (self._integers and (b"x" in block.data or b"X" in block.data)):
+            return types
+        zeros = block.leading_zeros()
+        following = as_array(block.data)[zeros + 1]
+        for names, found in (
+            (self._integers, zeros[following | 0x20 == ord("x")]),
+            (self._codes, zeros[following <= ord("9")]),
+        ):
+            if names and len(found):
+                types |= dict.fromkeys(names & self._names_at(block, found), pa.string())
+        return types
+
+    def _names_at(self, block: Block, places: np.ndarray) -> set[str]:
+        """The columns where these bytes may lie: counting separators cannot tell the last from the first."""
+        last = self._layout.width - 1
+        positions = np.unique(block.separators().searchsorted(places) % max(last, 1)).tolist()
+        return {str(position) for position in positions + [last] * (0 in positions)}
 
     def _may_have_empty_rows(self, table: pa.Table) -> bool:
         if self._layout.keeps_empty_rows:

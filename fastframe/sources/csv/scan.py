@@ -79,7 +79,12 @@ class Block:
         if not dialect.quote or dialect.quote.encode() not in data:
             return cls(data, line, dialect, _NOWHERE, _NOWHERE)
         array = as_array(data)
-        starts, stops = _runs(np.flatnonzero(array == ord(dialect.quote)))
+        quotes = np.flatnonzero(array == ord(dialect.quote))
+        # Most often they simply come in pairs around cells, which is much quicker to confirm.
+        opens, closes = quotes[::2].copy(), quotes[1::2] + 1
+        if dialect.is_edge.take(array.take(opens - 1)).all():
+            return cls(data, line, dialect, opens, closes)
+        starts, stops = _runs(quotes)
         odd = ((stops - starts) & 1).astype(bool)
         at_cell_start = _meets_edge(array, starts - 1, -1, dialect)
         # An even run of quotes changes nothing. An odd one at a cell's start flips the state, and an odd
@@ -135,15 +140,16 @@ class Block:
                 edges |= array == line_end
         return edges
 
-    def after_leading_zeros(self) -> np.ndarray:
-        """The second byte of each cell that starts with 0 and then a digit or a letter, and maybe more."""
+    def leading_zeros(self) -> np.ndarray:
+        """Where a cell starts with 0 and then a digit or a letter, and maybe some other places."""
         array = as_array(self.data)
+        starts = self._edges()
+        if len(self.opens):
+            starts |= array == ord(self.dialect.quote)
         found = array[:-1] == ZERO
-        quoted = self.opens[found[self.opens + 1]] + 1
-        found[1:] &= self._edges()[:-2]
-        found[quoted] = True
+        found[1:] &= starts[:-2]
         found &= array[1:] >= ZERO
-        return array[1:][found] if found.any() else array[:0]
+        return np.flatnonzero(found)
 
     def trimmed(self) -> Block:
         """Without the spaces around cells, and with one space between aligned columns."""
@@ -185,7 +191,7 @@ def _runs(positions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 def _meets_edge(array: np.ndarray, positions: np.ndarray, step: int, dialect: Dialect) -> np.ndarray:
     """Whether only spaces lie between each position and a cell's edge. Position -1 is a line end."""
-    found = array[positions]
+    found = array.take(positions)
     if dialect.delimiter != " ":
         padded = np.flatnonzero(found == SPACE)
         found[padded] = array[positions[padded] + step]
@@ -193,4 +199,4 @@ def _meets_edge(array: np.ndarray, positions: np.ndarray, step: int, dialect: Di
         if len(padded):
             solid = np.flatnonzero(array != SPACE)
             found[padded] = array[solid[solid.searchsorted(positions[padded]) - (step < 0)]]
-    return dialect.is_edge[found]
+    return dialect.is_edge.take(found)
