@@ -253,7 +253,8 @@ class Dataset(torch.utils.data.Dataset[Any]):
             f"<tr><th>{html.escape(name)}</th><td>{html.escape(text)}</td></tr>" for name, text in lines
         )
         # The classes stop notebooks from typesetting a name such as "$x$" as mathematics.
-        return f'<table class="tex2jax_ignore mathjax_ignore"><caption>{html.escape(title)}</caption>{rows}</table>'
+        caption = f"<caption>{html.escape(title)}</caption>"
+        return f'<table class="tex2jax_ignore mathjax_ignore">{caption}{rows}</table>'
 
 
 def _require_disjoint(parts: list[np.ndarray], size: int) -> None:

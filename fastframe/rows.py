@@ -87,4 +87,5 @@ def only_row(batch: Any) -> Any:
         return type(batch)(*items) if hasattr(batch, "_fields") else tuple(items)
     if isinstance(batch, list):
         return batch[0] if len(batch) == 1 else [only_row(item) for item in batch]
-    return batch[0] if isinstance(batch, Ragged) or getattr(batch, "ndim", 0) else batch
+    has_rows = isinstance(batch, Ragged) or getattr(batch, "ndim", 0) > 0
+    return batch[0] if has_rows else batch

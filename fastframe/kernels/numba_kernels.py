@@ -193,7 +193,7 @@ def unpack(records: Matrix, rows: np.ndarray, moves: np.ndarray, table: np.ndarr
                 cell = source + order[i] * stride
                 if op <= Op.I32_TO_64:
                     _widen(op, cell, target + i * step, count)
-                elif not _convert(op, cell, target + i * step, count, table_address, len(table), at):
+                elif not _convert(op, cell, target + i * step, count, table_address, len(table), int(at)):
                     return Status.BAD_CODE.value
     return Status.OK.value
 

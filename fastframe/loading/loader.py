@@ -107,7 +107,7 @@ class Loader(DataLoader[Any]):
             )
             super().__init__(dataset, batch_size, **{**kwargs, "sampler": ours.sampler})
             if is_sharding and batch_size is not None:
-                # Torch's batch sampler, which frameworks know how to rebuild, cannot rebalance the last steps.
+                # Frameworks can rebuild torch's batch sampler, but it cannot rebalance the last steps.
                 vars(self)["batch_sampler"] = ours
         else:
             if is_sharding and ours is not None and not ours.is_distributed:

@@ -24,7 +24,7 @@ _CACHE_LINE = 64
 _BLOCK_BYTES = 8 << 20
 _LEAST_BLOCK_ROWS = 4096
 
-_WIDENINGS = {
+_WIDENINGS: dict[tuple[np.dtype, int], Op] = {
     (np.dtype("uint8"), 4): Op.U8_TO_32,
     (np.dtype("uint8"), 8): Op.U8_TO_64,
     (np.dtype("uint16"), 4): Op.U16_TO_32,

@@ -1,0 +1,1 @@
+"""fastframe beside its peers, in one run: `python -m benchmarks`."""
