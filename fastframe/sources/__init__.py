@@ -1,8 +1,18 @@
 """Files, frames and Python containers, all read as Arrow tables."""
 
-from fastframe.sources.base import Source, Want
+from fastframe.sources.base import Retyped, Source, Want
 from fastframe.sources.cells import cells_to_arrow
 from fastframe.sources.names import match_column
-from fastframe.sources.opening import open_source
+from fastframe.sources.opening import open_source, source_files
+from fastframe.sources.sections import Section
 
-__all__ = ["Source", "Want", "cells_to_arrow", "match_column", "open_source"]
+__all__ = [
+    "Retyped",
+    "Section",
+    "Source",
+    "Want",
+    "cells_to_arrow",
+    "match_column",
+    "open_source",
+    "source_files",
+]

@@ -4,12 +4,17 @@ from __future__ import annotations
 
 import enum
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import TypeVar
 
 import numpy as np
 import pyarrow as pa
 
 from fastframe.errors import Place
+from fastframe.sources.pieces import TABLE_BYTES, Tables, regrouped
+from fastframe.sources.sections import Section, slices
+
+Result = TypeVar("Result")
 
 
 class Want(enum.Enum):
@@ -23,6 +28,10 @@ class Want(enum.Enum):
     TEXT = enum.auto()
 
 
+class Retyped(Exception):
+    """Later data changed how the tables given so far should have been read. Scan again: that scan is final."""
+
+
 class Source(ABC):
     """A table whose column names are known and whose cells are read on request."""
 
@@ -34,6 +43,10 @@ class Source(ABC):
     positional: bool = False
     #: True where the source is one column by nature, such as a series or an array.
     single_column: bool = False
+    #: True where `pieces` holds only a little of the source at a time.
+    bounded: bool = False
+    #: What `files` gives. `open_source` sets it.
+    paths: list[str] | None = None
 
     @abstractmethod
     def read(self, columns: Mapping[str, Want]) -> pa.Table:
@@ -43,8 +56,42 @@ class Source(ABC):
         source's memory. Array cells are nested lists, or a `fixed_shape_tensor`.
         """
 
+    def scan(self, columns: Mapping[str, Want]) -> Tables:
+        """The rows of `read`, for one column or more, in non-empty tables of one schema and up to 64 MB.
+
+        It raises `Retyped`, after learning from the whole source, if tables that it gave prove wrong.
+        """
+        given = False
+        try:
+            for table in regrouped(self.pieces(columns)):
+                given = True
+                yield table
+        except Retyped:
+            if given:
+                raise
+        else:
+            return
+        yield from regrouped(self.pieces(columns))
+
+    def pieces(self, columns: Mapping[str, Want]) -> Tables:
+        """What `scan` is made from: tables of any size, of which none straddles two sections."""
+        for section in slices(self.read(columns)):
+            yield from section.tables(TABLE_BYTES)
+
+    def sections(self, columns: Mapping[str, Want]) -> list[Section]:
+        """The rows of `read`, as non-empty parts. It scans the source if nothing else tells where they are."""
+        return slices(self.read(columns))
+
+    def stored_types(self, columns: Mapping[str, Want]) -> list[pa.DataType] | None:
+        """The types that `read` gives, where metadata tells them."""
+        return None
+
+    def files(self) -> list[str] | None:
+        """The absolute paths behind the source; `None` unless all of it is on a local disk."""
+        return self.paths
+
     def locate(self, row: int | None) -> Place:
-        """Where a row of the last table read came from; for `None`, the source as a whole."""
+        """Where a row of the last read or scan came from; for `None`, the source as a whole."""
         return Place(row=row)
 
     @abstractmethod
@@ -57,3 +104,22 @@ class Source(ABC):
         The shape is `[rows, ...]` for one column and `[rows, columns]` for several.
         """
         return None
+
+
+def settled(consume: Callable[[Tables], Result], source: Source, columns: Mapping[str, Want]) -> Result:
+    """`consume` of the source's pieces, a second time if the first pass was retyped."""
+    try:
+        return consume(source.pieces(columns))
+    except Retyped:
+        pass
+    return consume(source.pieces(columns))
+
+
+def drain(tables: Iterable[object]) -> bool:
+    """Finish a pass for what it learns. False if it was retyped."""
+    try:
+        for _ in tables:
+            pass
+    except Retyped:
+        return False
+    return True

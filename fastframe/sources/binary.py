@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import partial
 
 import pyarrow as pa
 
@@ -14,11 +15,11 @@ from fastframe.sources.file import File
 
 def seekable(file: File) -> File:
     """Decompressed in full, which also keeps pyarrow's threads from calling Python as it exits."""
+    if not file.compressed:
+        return file
     with file.open() as stream:
-        if stream.seekable():
-            return file
         content = stream.read()
-    return File(file.name, lambda: pa.BufferReader(content))
+    return File(file.name, partial(pa.BufferReader, content))
 
 
 @contextmanager

@@ -9,6 +9,7 @@ import zipfile
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 from typing import Any
 
 import pyarrow as pa
@@ -95,8 +96,8 @@ def decompressed(file: File) -> File:
         magic = _MAGIC.match(stream.read(16))
     if magic is None:
         return file
-    codec = str(magic.lastgroup)
-    # The buffer also tells pyarrow that the stream cannot seek.
-    return File(
-        file.name, lambda: pa.BufferedInputStream(pa.PythonFile(_Expanded(file, codec), "r"), 1 << 16)
-    )
+    return File(file.name, partial(_expand, file, str(magic.lastgroup)), file.path, compressed=True)
+
+
+def _expand(file: File, codec: str) -> pa.NativeFile:
+    return pa.BufferedInputStream(pa.PythonFile(_Expanded(file, codec), "r"), 1 << 16)

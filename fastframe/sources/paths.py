@@ -7,6 +7,7 @@ import glob
 import os
 import re
 from collections.abc import Iterator
+from functools import partial
 from pathlib import PurePath
 from typing import Any, NamedTuple
 from urllib.parse import unquote, urlsplit
@@ -52,11 +53,17 @@ def find_files(source: Any, chosen: str | None) -> list[Found]:
     if not isinstance(source, (str, os.PathLike)):
         name = getattr(source, "name", None)
         return [Found(_in_memory(source, name if isinstance(name, str) else "<open file>"), {})]
+    root, paths = find_paths(source, chosen)
+    return [Found(_on_disk(path), {} if root is None else _partition(path, root)) for path in paths]
+
+
+def find_paths(source: str | os.PathLike[str], chosen: str | None) -> tuple[str | None, list[str]]:
+    """The folder that was searched, if one was, and the paths. No file is opened."""
     path = _local_path(os.fsdecode(source))
     if os.path.isdir(path):
         root, paths = path, _data_in_folder(path, chosen)
     elif os.path.exists(path):
-        return [Found(_on_disk(path), {})]
+        return None, [path]
     elif wildcard := _WILDCARD.search(path):
         root = os.path.dirname(path[: wildcard.start()]) or os.curdir
         paths = _data_in_glob(path, root, chosen)
@@ -64,7 +71,7 @@ def find_files(source: Any, chosen: str | None) -> list[Found]:
         raise FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT), path)
     if not paths:
         raise FileNotFoundError(errno.ENOENT, "No data files found", path)
-    return [Found(_on_disk(path), _partition(path, root)) for path in sorted(set(paths), key=_natural_order)]
+    return root, sorted(set(paths), key=_natural_order)
 
 
 def _local_path(path: str) -> str:
@@ -143,7 +150,7 @@ def _on_disk(path: str) -> File:
             return _in_memory(pipe, path)
     absolute = os.path.abspath(path)
     # Never a memory map: truncating the file would then kill the process.
-    return File(path, lambda: pa.OSFile(absolute))
+    return File(path, partial(pa.OSFile, absolute), absolute)
 
 
 def _in_memory(stream: Any, name: str) -> File:
@@ -155,4 +162,4 @@ def _in_memory(stream: Any, name: str) -> File:
         raise DataError(
             "there is nothing left to read", place=Place(name), remedy="If it was just written, call seek(0)"
         )
-    return File(name, lambda: pa.BufferReader(content))
+    return File(name, partial(pa.BufferReader, content))
