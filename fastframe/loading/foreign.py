@@ -3,12 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sized
-from itertools import accumulate, islice
+from itertools import accumulate, chain, islice
 from typing import Any
 
 import numpy as np
+import torch
 
+from fastframe.loading import ranks
 from fastframe.loading.schedule import Pass, Run, Schedule
+from fastframe.loading.unwrapping import fingerprint
+from fastframe.order.shuffle import mixed_seed
 from fastframe.rows import as_rows
 
 
@@ -47,12 +51,22 @@ def _joined(batches: list[np.ndarray]) -> Run:
     return np.concatenate(batches), [0, *accumulate(map(len, batches))]
 
 
+def _seeded(batches: Iterable[Any], seed: int) -> Iterator[Any]:
+    """Torch's random samplers draw a whole epoch's order from the global generator, for their first index."""
+    with torch.random.fork_rng(devices=[]):
+        torch.default_generator.manual_seed(seed)
+        rest = iter(batches)
+        first = list(islice(rest, 1))
+    yield from chain(first, rest)
+
+
 class ForeignSchedule(Schedule):
     """A position counts batches. Resuming skips their indices, so the sampler must repeat its order."""
 
-    def __init__(self, dataset: Any, batches: Any, sampler: Any) -> None:
+    def __init__(self, dataset: Any, batches: Any, sampler: Any, seed: int | None) -> None:
         super().__init__()
-        self.seed = 0
+        self.seed = ranks.draw_seed() if seed is None else ranks.checked_seed(seed)
+        self._fingerprint: str | None = None
         self._dataset, self._batches = dataset, batches
         self._samplers = [
             one for one in (batches, getattr(batches, "sampler", sampler)) if hasattr(one, "set_epoch")
@@ -70,11 +84,9 @@ class ForeignSchedule(Schedule):
         return len(self._dataset) if isinstance(self._dataset, Sized) else 0
 
     def _identity(self) -> dict[str, Any]:
-        return {"kind": "custom sampler", "rows": self._size, "batches": self._end}
-
-    def _sampler_epoch(self, default: int) -> int:
-        """Frameworks call `set_epoch` on the sampler itself."""
-        return int(next((one.epoch for one in self._samplers if hasattr(one, "epoch")), default))
+        if self._fingerprint is None:
+            self._fingerprint = fingerprint(self._dataset)
+        return {"kind": "custom sampler", "rows": self._size, "batches": self._end, "data": self._fingerprint}
 
     def set_epoch(self, epoch: int) -> None:
         super().set_epoch(epoch)
@@ -86,5 +98,8 @@ class ForeignSchedule(Schedule):
         super()._restore(seed, epoch, position)
 
     def _start(self, epoch: int, position: int) -> Pass:
-        current = self._sampler_epoch(epoch)
-        return _ForeignPass(current, self._batches, position if current == epoch else 0, self._size)
+        # Frameworks call `set_epoch` on the sampler itself, so its own count decides.
+        own = next((int(one.epoch) for one in self._samplers if hasattr(one, "epoch")), None)
+        if own is not None:
+            return _ForeignPass(own, self._batches, position if own == epoch else 0, self._size)
+        return _ForeignPass(epoch, _seeded(self._batches, mixed_seed(self.seed, epoch)), position, self._size)

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import contextlib
-import copy
 from collections.abc import Generator, Iterator, Mapping
+from itertools import islice
 from typing import Any
 
 import torch
@@ -16,7 +16,8 @@ from fastframe.device import cuda
 from fastframe.device.transfer import Transfers
 from fastframe.loading import prefetch, ranks
 from fastframe.loading.foreign import ForeignSchedule
-from fastframe.loading.samplers import BatchSampler, OrderedSampler, ShardedRows
+from fastframe.loading.ordered import OrderedSampler
+from fastframe.loading.samplers import BatchSampler
 from fastframe.loading.schedule import Pass, Schedule
 from fastframe.loading.unwrapping import Unwrapped, Unwrapper
 from fastframe.parallel import thread_count
@@ -29,6 +30,7 @@ _SLAB_BATCHES = 256
 # Threads would only compete with the model over an epoch this small.
 _INLINE_BYTES = 4 << 20
 
+# Not `in_order`: a position means nothing once batches overtake each other.
 _WORKER_OPTIONS = (
     "num_workers",
     "collate_fn",
@@ -40,7 +42,6 @@ _WORKER_OPTIONS = (
     "prefetch_factor",
     "persistent_workers",
     "pin_memory_device",
-    "in_order",
 )
 
 
@@ -93,10 +94,14 @@ class Loader(DataLoader[Any]):
         self._unwrapper, self._feed = Unwrapper(), _Feed()
         self._stock: DataLoader[Any] | None = None
         sampler, batches = kwargs.get("sampler"), kwargs.get("batch_sampler")
-        is_sharding = distributed is not False and distributed is not None
-        ours = batches if isinstance(batches, OrderedSampler) else None
+        is_sharding = ranks.is_sharding(distributed)
+        # With `batch_size=None`, a sampler of batches goes in as `sampler`.
+        slot = "sampler" if batch_size is None and batches is None else "batch_sampler"
+        ours = kwargs[slot] if isinstance(kwargs.get(slot), OrderedSampler) else None
+        is_own_order = sampler is None and batches is None and not isinstance(dataset, IterableDataset)
+        self._gives_rows = is_own_order and batch_size is None
 
-        if sampler is None and batches is None and not isinstance(dataset, IterableDataset):
+        if is_own_order:
             drop_last = kwargs.get("drop_last", False)
             if seed is None and shuffle and kwargs.get("generator") is not None:
                 seed = ranks.draw_seed(kwargs["generator"])
@@ -109,24 +114,30 @@ class Loader(DataLoader[Any]):
             if is_sharding and batch_size is not None:
                 # Frameworks can rebuild torch's batch sampler, but it cannot rebalance the last steps.
                 vars(self)["batch_sampler"] = ours
+            elif batch_size is not None:
+                # `Trainer` looks for it here when it resumes.
+                vars(self.batch_sampler)["set_epoch"] = ours.set_epoch
         else:
-            if is_sharding and ours is not None and not ours.is_distributed:
-                ours = kwargs["batch_sampler"] = copy.copy(ours)
-                ours.shard_by(distributed)
-            elif is_sharding and (
-                ours is not None or not isinstance(getattr(batches, "sampler", None), ShardedRows)
-            ):
+            if ours is not None:
+                ours.attach(dataset, seed)
+            elif isinstance(sampler, OrderedSampler):
                 raise ValueError(
-                    "the rows would be sharded twice, or not at all: distributed= goes with shuffle= "
-                    "or with an "
-                    "ff.BatchSampler or ff.LengthSampler that is not distributed itself"
+                    f"an ff.{type(sampler).__name__} gives whole batches; pass it as batch_sampler="
+                )
+            if is_sharding and ours is not None and not ours.is_distributed:
+                ours = kwargs[slot] = ours.sharded(distributed)
+            # To predict, Lightning wraps our sharded sampler and passes `distributed` once more.
+            elif is_sharding and (ours is not None or not getattr(batches, "is_distributed", False)):
+                raise ValueError(
+                    "the rows would be sharded twice, or not at all: distributed= goes with shuffle=, or "
+                    "with an ff.BatchSampler or ff.LengthSampler that is not distributed itself"
                 )
             super().__init__(dataset, batch_size, shuffle, **kwargs)
-            if ours is not None:
+            if ours is not None and slot == "batch_sampler":
                 vars(self)["sampler"] = ours.sampler
         indices = self.sampler if self.batch_sampler is None else self.batch_sampler
         self._schedule: Schedule = (
-            ours if ours is not None else ForeignSchedule(dataset, indices, self.sampler)
+            ours if ours is not None else ForeignSchedule(dataset, indices, self.sampler, seed)
         )
 
     def set_epoch(self, epoch: int) -> None:
@@ -147,9 +158,6 @@ class Loader(DataLoader[Any]):
     def __iter__(self) -> Iterator[Any]:  # type: ignore[override]
         # A generator, so that nothing starts and no epoch is claimed before the first batch is asked for.
         found = self._gatherable()
-        if isinstance(self.dataset, IterableDataset):
-            yield from map(self._moved, super().__iter__())
-            return
         current = self._schedule.begin()
         transform = None if found is None else transform_of(found.dataset)
         slabs = self._through_torch(current) if found is None else self._gathered(found, current)
@@ -158,6 +166,7 @@ class Loader(DataLoader[Any]):
                 for batch in batches if transform is None else map(transform, batches):
                     current.received += 1
                     yield batch
+        self._schedule.finish(current)
 
     def _gatherable(self) -> Unwrapped | None:
         """The dataset, if its batches can be made without Python for each row."""
@@ -179,16 +188,15 @@ class Loader(DataLoader[Any]):
         return _map_tensors(lambda node: node.to(device, **options), batch)
 
     def _through_torch(self, current: Pass) -> Generator[Iterator[Any], None, None]:
+        if isinstance(self.dataset, IterableDataset):
+            yield map(self._moved, islice(super().__iter__(), current.position, None))
+            return
         if self._stock is None or not self.persistent_workers:
             options = {name: getattr(self, name) for name in _WORKER_OPTIONS if hasattr(self, name)}
             self._feed = _Feed()
             if self.batch_sampler is None:
-                options |= {
-                    "batch_size": None,
-                    "sampler": _Singles(self._feed)
-                    if isinstance(self._schedule, BatchSampler)
-                    else self._feed,
-                }
+                feed = _Singles(self._feed) if self._gives_rows else self._feed
+                options |= {"batch_size": None, "sampler": feed}
             else:
                 options["batch_sampler"] = self._feed
             self._stock = DataLoader(self.dataset, **options)
@@ -205,7 +213,7 @@ class Loader(DataLoader[Any]):
             (gather.locate(found.locate(rows)), bounds)
             for rows, bounds in current.runs(int(slab_bytes / max(plan.row_bytes, 1)), _SLAB_BATCHES)
         )
-        is_small = len(found.dataset) * plan.row_bytes < _INLINE_BYTES
+        is_small = len(found.dataset if found.rows is None else found.rows) * plan.row_bytes < _INLINE_BYTES
         if plan.device is not None or is_small or (thread_count() == 1 and connection is None):
             slabs = prefetch.inline(plan, runs, new_slab)
         else:

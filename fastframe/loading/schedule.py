@@ -79,6 +79,11 @@ class Schedule(ABC):
         self._epoch, self._position, self._epoch_was_picked = self._epoch + 1, 0, False
         return self._pass
 
+    def finish(self, current: Pass) -> None:
+        """The pass ran out. Where epochs have no known length, nothing else tells that this one is over."""
+        if self._pass is current and self._end is None:
+            self._pass = None
+
     def state_dict(self) -> dict[str, Any]:
         """A few plain values that say which batch comes next, at any world size."""
         current = self._pass
@@ -99,8 +104,7 @@ class Schedule(ABC):
         version = state.get("version") if isinstance(state, Mapping) else None
         if isinstance(version, int) and version > STATE_VERSION:
             raise ValueError(
-                f"the state has version {version}, newer than this release's {STATE_VERSION}. Upgrade "
-                "fastframe"
+                f"the state has version {version}, and this release reads {STATE_VERSION}. Upgrade fastframe"
             )
         if (
             version is None
@@ -120,10 +124,5 @@ class Schedule(ABC):
         self._restore(state["seed"], state["epoch"], state["position"])
 
     def _restore(self, seed: int, epoch: int, position: int) -> None:
-        self.seed, self._epoch, self._position, self._epoch_was_picked, self._pass = (
-            seed,
-            epoch,
-            position,
-            False,
-            None,
-        )
+        self.seed, self._epoch, self._position = seed, epoch, position
+        self._epoch_was_picked, self._pass = False, None

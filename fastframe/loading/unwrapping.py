@@ -7,8 +7,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from torch.utils.data import Subset
 
-from fastframe.dataset import Dataset
+from fastframe.dataset import Dataset, view_of
 from fastframe.rows import as_rows
+
+# How many evenly spaced rows tell one dataset from another in a saved state.
+_SAMPLED_ROWS = 4096
 
 
 class Unwrapped(NamedTuple):
@@ -40,3 +43,11 @@ class Unwrapper:
         if depth not in self._known or self._known[depth][0] != indices:
             self._known[depth] = indices.copy(), as_rows(indices, size)
         return Unwrapped(inner.dataset, inner.locate(self._known[depth][1]))
+
+
+def fingerprint(dataset: Any) -> str:
+    """A digest of some rows, or nothing for a dataset that is not ours."""
+    if (found := Unwrapper()(dataset)) is None:
+        return ""
+    rows = np.arange(0, len(dataset), -(-len(dataset) // _SAMPLED_ROWS) or 1)
+    return view_of(found.dataset).fingerprint(found.locate(rows))

@@ -27,10 +27,19 @@ def _keys(seed: int, epoch: int, purpose: Purpose) -> np.ndarray:
     return np.frombuffer(digest, "<u4").astype(np.int64)
 
 
+def mixed_seed(seed: int, epoch: int) -> int:
+    """A 64-bit seed for a generator that is not ours."""
+    return _word(_keys(seed, epoch, Purpose.ROWS))
+
+
+def _word(keys: np.ndarray) -> int:
+    return int(keys[0]) << 32 | int(keys[1])
+
+
 def _random_words(keys: np.ndarray, start: int, stop: int) -> np.ndarray:
     """SplitMix64 at these positions. No two positions give the same word."""
     words = np.arange(start, stop, dtype=np.uint64) * np.uint64(0x9E3779B97F4A7C15)
-    words += np.uint64(int(keys[0]) << 32 | int(keys[1]))
+    words += np.uint64(_word(keys))
     for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
         words ^= words >> np.uint64(shift)
         words *= np.uint64(factor)

@@ -22,9 +22,8 @@ class Shard(NamedTuple):
 
 def _too_few(rows: int, world_size: int) -> ValueError:
     return ValueError(
-        f"{rows} rows cannot be dealt to {world_size} ranks so that each takes the same number of "
-        "steps, with "
-        "no empty batch and each row once. Pass drop_last=True, or use larger batches or fewer ranks"
+        f"{rows} rows cannot be dealt to {world_size} ranks so that each takes the same number of steps, "
+        "with no empty batch and each row once. Pass drop_last=True, or use larger batches or fewer ranks"
     )
 
 
@@ -39,6 +38,10 @@ class Steps(ABC):
     @abstractmethod
     def edges(self, first: int, last: int) -> np.ndarray:
         """The positions that bound the global batches of steps `first` to `last`."""
+
+    @abstractmethod
+    def rows(self) -> int:
+        """How many rows this rank takes."""
 
     def position(self, steps: int) -> int:
         """After this many steps. Rows that are dropped count as taken by the last one."""
@@ -78,6 +81,9 @@ class EvenSteps(Steps):
         ]
         self.count = self._full + len(tail)
 
+    def rows(self) -> int:
+        return self._full * self._batch_size + sum(self._tail_sizes[self.shard.rank :: self.shard.world_size])
+
     def edges(self, first: int, last: int) -> np.ndarray:
         world_size = self.shard.world_size
         batches = np.arange(first * world_size, last * world_size + 1)
@@ -106,6 +112,9 @@ class PlannedSteps(Steps):
             edges = np.union1d(edges, middles) if lacking else edges
         self._edges = np.sort(np.concatenate(cuts))
         self.count = (len(self._edges) - 1) // shard.world_size
+
+    def rows(self) -> int:
+        return int(np.diff(self.edges(0, self.count))[self.shard.rank :: self.shard.world_size].sum())
 
     def edges(self, first: int, last: int) -> np.ndarray:
         return self._edges[first * self.shard.world_size : last * self.shard.world_size + 1]

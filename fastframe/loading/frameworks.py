@@ -1,0 +1,57 @@
+"""What Accelerate and Lightning are doing to a sampler.
+
+They wrap it or rebuild it without telling it, so the stack is the only witness.
+"""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Iterator
+from types import FrameType
+from typing import Any, NamedTuple
+
+
+def _frames() -> Iterator[FrameType]:
+    frame: FrameType | None = sys._getframe(1)
+    while frame is not None:
+        yield frame
+        frame = frame.f_back
+
+
+class Prepared(NamedTuple):
+    #: Every process iterates over the sampler, and keeps some of its batches.
+    shards: bool = False
+    #: One process iterates over the sampler, and sends the batches to the others.
+    dispatches: bool = False
+    #: The epoch of the prepared loader, whose `set_epoch` does not reach through all of its own wrappers.
+    epoch: int | None = None
+
+
+def _draws_on(loader: Any, sampler: object) -> bool:
+    while hasattr(loader, "batch_sampler"):
+        loader = loader.batch_sampler
+    return getattr(getattr(loader, "sampler", None), "batches", None) is sampler
+
+
+def prepared_by_accelerate(sampler: object) -> Prepared:
+    """How Accelerate is iterating over this sampler right now, if it is."""
+    found = Prepared()
+    for frame in _frames():
+        if frame.f_globals.get("__name__") != "accelerate.data_loader":
+            continue
+        wrapper: Any = frame.f_locals.get("self")
+        kind = type(wrapper).__name__
+        if kind == "BatchSamplerShard":
+            found = found._replace(shards=wrapper.num_processes > 1)
+        elif kind in ("DataLoaderShard", "DataLoaderDispatcher") and _draws_on(wrapper, sampler):
+            dispatches = kind == "DataLoaderDispatcher" and wrapper.state.num_processes > 1
+            return found._replace(dispatches=dispatches, epoch=wrapper.iteration)
+    return found
+
+
+def rebuilt_by_lightning() -> Any:
+    """The batch sampler that Lightning is making anew right now, around a sampler of its choice."""
+    for frame in _frames():
+        if frame.f_code.co_name == "_dataloader_init_kwargs_resolve_sampler":
+            return frame.f_locals.get("batch_sampler")
+    return None
