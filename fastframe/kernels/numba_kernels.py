@@ -143,7 +143,7 @@ def _remap(codes: Any, count: int, table: Any, size: int, at: int) -> bool:
 
 
 @numba.njit(forceinline=True)
-def _convert(op: int, source: int, target: int, count: int, table: int, size: int, at: int) -> bool:
+def _convert(op: int, source: int, target: int, count: int, table: Any, size: int, at: int) -> bool:
     constants = _pointer(table + 8 * at, np.float64)
     singles, doubles = _pointer(source, np.float32), _pointer(source, np.float64)
     if op == Op.SCALE_32_TO_32:
@@ -193,7 +193,7 @@ def unpack(records: Matrix, rows: np.ndarray, moves: np.ndarray, table: np.ndarr
                 cell = source + order[i] * stride
                 if op <= Op.I32_TO_64:
                     _widen(op, cell, target + i * step, count)
-                elif not _convert(op, cell, target + i * step, count, table_address, len(table), int(at)):
+                elif not _convert(op, cell, target + i * step, count, table_address, len(table), at):
                     return Status.BAD_CODE.value
     return Status.OK.value
 
