@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import warnings
+from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any
 
@@ -14,7 +15,7 @@ import torch
 from fastframe import ragged
 from fastframe.device import cuda
 from fastframe.dtypes import FROM_NUMPY, TO_NUMPY, name_of, promote, require_supported, to_tensor
-from fastframe.errors import DataError
+from fastframe.errors import DataError, TextInNumbers, show
 from fastframe.fields.blame import Blame
 from fastframe.fields.casting import integer_range, require_numbers, shared_numpy, stored_dtype
 from fastframe.fields.cells import Cells, uneven_axis
@@ -51,12 +52,15 @@ def as_tensor(
         require_supported(dtype)
     target = torch.device("cpu") if device is None else cuda.resolve(device)
     opened = open_source(source, **reading)
-    names = tuple(opened.names) if columns is None else match_names(opened, columns)
+    takes_all = columns is None or columns is ...
+    if not (takes_all or is_name(columns) or isinstance(columns, Iterable)):
+        raise TypeError(f"columns must be a column's name or a list of names, not {show(columns)}")
+    names = tuple(opened.names) if takes_all else match_names(opened, columns)
     if not names:
         raise DataError(
             "there are no columns to convert", place=opened.locate(None), remedy="Name at least one"
         )
-    single = opened.single_column if columns is None else is_name(columns)
+    single = opened.single_column if takes_all else is_name(columns)
     sharing = _Sharing(copy, opened, target)
     result = sharing.own_view(names, single, dtype)
     if result is None:
@@ -70,11 +74,11 @@ class _Sharing:
     """Decides whether an array becomes the result, and says why not where `copy=False` demands it."""
 
     def __init__(self, copy: bool | None, source: Source, device: torch.device) -> None:
-        self._copy, self.source = copy, source
+        self._copy, self.source = None if copy is None else bool(copy), source
         if device.type != "cpu":
             self.give_up(f"the data is on the CPU, not on {device}")
-        elif not source.typed:
-            self.give_up("a CSV must be parsed")
+        elif not source.typed or source.locate(None).file is not None:
+            self.give_up("a file must be read, since a write must not alter it")
 
     def give_up(self, reason: str) -> None:
         if self._copy is False:
@@ -97,6 +101,13 @@ class _Sharing:
             self.give_up(obstacle)
             return None
         return np.asarray(_Writable(array))
+
+    def require_original(self, name: str, array: np.ndarray) -> None:
+        """A source may have copied the column to read it. If so, a second read lands elsewhere."""
+        if self._copy is False and array.size:
+            again = shared_numpy(Cells(self.source.read({name: Want.NUMBERS})[0]).values)
+            if again is None or not np.may_share_memory(again, array):
+                self.give_up("the values had to be converted, computed or rearranged to be read")
 
     def own_view(
         self, names: tuple[str, ...], single: bool, dtype: torch.dtype | None
@@ -148,15 +159,23 @@ def _convert(
     table: Columns, names: tuple[str, ...], single: bool, dtype: torch.dtype | None, sharing: _Sharing
 ) -> Any:
     cells = {name: Cells(table.numbers[name]) for name in names}
-    for name, one in cells.items():
-        with Blame(name, one.row_of):
-            require_numbers(one.values)
+    try:
+        for name, one in cells.items():
+            with Blame(name, one.row_of):
+                require_numbers(one.values)
+        shapes = tuple(numeric_shape(table.numbers[name], name) for name in names) if len(names) > 1 else ()
+    except DataError as error:
+        error.remedy = (
+            "Name the numeric columns in columns=, or encode this one with ff.Dataset and ff.Categorical"
+            if isinstance(error, TextInNumbers)
+            else "Leave the column out, or ask for it alone to get a Ragged"
+        )
+        raise
     exact = dtype is None
     dtype = dtype or _common_dtype({name: one.values for name, one in cells.items()}, sharing.source.typed)
     first = cells[names[0]]
     if len(names) > 1:
         sharing.give_up("the columns lie apart, and a matrix needs them in one block")
-        shapes = tuple(numeric_shape(table.numbers[name], name) for name in names)
         numbers = Numbers(0, names, shapes, dtype, exact=exact)
         matrix = np.empty((table.rows, numbers.width), TO_NUMPY[dtype])
         fill_rows([numbers.stored(replace(table, refittable=False), dtype)], matrix)
@@ -165,6 +184,8 @@ def _convert(
     shared = shared_numpy(first.values)
     if shared is None:
         sharing.give_up("the column has gaps or several chunks, or its type has no tensor layout")
+    else:
+        sharing.require_original(names[0], shared)
     values = None if shared is None else sharing.share(shared, dtype)
     if values is None:
         with Blame(names[0], first.row_of):

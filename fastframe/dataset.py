@@ -7,7 +7,7 @@ import html
 import numbers
 import operator
 import sys
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence, Sized
 from dataclasses import replace
 from typing import Any
 
@@ -15,6 +15,7 @@ import numpy as np
 import torch.utils.data
 
 from fastframe import bridge
+from fastframe.collation import for_changed_rows
 from fastframe.device import cuda
 from fastframe.fields.opening import open_fields
 from fastframe.fields.packs import Packs
@@ -67,6 +68,8 @@ class Dataset(torch.utils.data.Dataset[Any]):
             )
         if like is None and label is True:
             raise TypeError("label takes a column's name or a field")
+        if "columns" in reading:
+            raise TypeError("a Dataset chooses its columns with fields=, not columns=")
         opened = open_source(source, **reading)
         if like is None:
             encoding, store = open_fields(opened, fields, None if label is False else label)
@@ -102,9 +105,9 @@ class Dataset(torch.utils.data.Dataset[Any]):
         # A subclass that overrides both methods calls this one for the base class's rows.
         if overrides_rows(self) and type(self).__getitems__ is Dataset.__getitems__:
             rows = [self[index] for index in indices]
-            return bridge.pass_through(self.collate(rows)) if collated else rows
+            return call.finish(self.collate(rows)) if collated else rows
         positions = as_rows(indices, len(self._view))
-        return bridge.pass_through(self._batch(positions)) if collated else self._rows(positions)
+        return call.finish(self._batch(positions)) if collated else self._rows(positions)
 
     def __iter__(self) -> Iterator[Any]:
         if overrides_rows(self) or self._batch_transform is not None:
@@ -137,11 +140,27 @@ class Dataset(torch.utils.data.Dataset[Any]):
 
     def collate(self, rows: Sequence[Any]) -> Any:
         """The batch for a list of rows, with ragged and padded fields. Keys may have been removed."""
+        if isinstance(rows, Mapping):
+            raise TypeError("collate takes a list of rows, and this is one row or a finished batch")
         if not len(rows):
             raise ValueError("there are no rows to collate")
-        return (
-            rows[0].batch if isinstance(rows[0], bridge.Finished) else self._view.encoding.root.collate(rows)
-        )
+        if isinstance(rows[0], bridge.Finished):
+            return rows[0].batch
+        root = self._view.encoding.root
+        is_changed = overrides_rows(self) or self._batch_transform is not None
+        return (for_changed_rows(root) if is_changed else root).collate(rows)
+
+    def _require_no_own_rows(self) -> None:
+        """A subclass that looks up its own list by the index would pair it with other rows."""
+        if not overrides_rows(self):
+            return
+        for name, value in vars(self).items():
+            is_listed = isinstance(value, Sized) and getattr(value, "ndim", None) != 0
+            if is_listed and not isinstance(value, (str, View)) and len(value) == len(self):
+                raise ValueError(
+                    f"{type(self).__name__}.{name} has an entry for each row, which would not follow the "
+                    "rows into a part. Make it a column, or use torch's Subset or random_split"
+                )
 
     def _over(self, view: View) -> Dataset:
         derived = copy.copy(self)
@@ -158,6 +177,7 @@ class Dataset(torch.utils.data.Dataset[Any]):
 
     def subset(self, rows: Any) -> Dataset:
         """These rows, in this order, with the same fit. No data is copied."""
+        self._require_no_own_rows()
         return self._over(self._view.subset(as_rows(rows, len(self._view))))
 
     def split(
@@ -169,6 +189,7 @@ class Dataset(torch.utils.data.Dataset[Any]):
         fit from other rows. `stratify` keeps a column's proportions in each part, and `group` keeps equal
         values of a column in one part. Each is a column's name, or an array with a value for each row.
         """
+        self._require_no_own_rows()
         view = self._view
         if len(parts) < 2:
             raise ValueError(
@@ -210,8 +231,7 @@ class Dataset(torch.utils.data.Dataset[Any]):
             raise ValueError(f"overflow must be 'split', 'truncate' or 'drop', not {overflow!r}")
         if self._batch_transform is not None or overrides_rows(self):
             raise ValueError(
-                "packs are made of stored values, so a transform or a subclass's rows would be "
-                "skipped; pack first"
+                "packs hold stored values, which would skip a transform or a subclass's rows; pack first"
             )
         return self._over(self._view.packed(key, int(length), labels, overflow))
 

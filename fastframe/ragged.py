@@ -5,12 +5,12 @@ from __future__ import annotations
 import operator
 from collections.abc import Callable, Iterator, Sequence
 from itertools import accumulate, pairwise
-from typing import Any, SupportsIndex
+from typing import Any
 
 import torch
 from torch.utils import _pytree
 
-from fastframe.dtypes import signed_view
+from fastframe.dtypes import name_of, signed_view
 
 
 class Ragged:
@@ -31,6 +31,8 @@ class Ragged:
     _max_length: int | None
 
     def __init__(self, values: torch.Tensor | Ragged, offsets: torch.Tensor, axis: int = 0) -> None:
+        if not isinstance(values, (torch.Tensor, Ragged)) or not isinstance(offsets, torch.Tensor):
+            raise TypeError("values must be a tensor or a Ragged, and offsets a tensor")
         if offsets.dtype != torch.int64 or offsets.dim() != 1 or len(offsets) == 0:
             raise ValueError("offsets must be a 1-D int64 tensor with one entry more than there are rows")
         if not 0 <= axis < (values.dim() if isinstance(values, torch.Tensor) else 1):
@@ -39,7 +41,8 @@ class Ragged:
         readable = offsets.is_cpu and not torch.compiler.is_compiling()
         if readable and (offsets[0] != 0 or offsets[-1] != len(values) or (offsets.diff() < 0).any()):
             raise ValueError(f"offsets must rise from 0 to the number of values, {len(values)}")
-        self.values, self.offsets, self.axis, self._max_length = values, offsets, axis, None
+        self.values = values if isinstance(values, Ragged) else values.contiguous()
+        self.offsets, self.axis, self._max_length = offsets, axis, None
 
     @property
     def lengths(self) -> torch.Tensor:
@@ -63,18 +66,20 @@ class Ragged:
     def __len__(self) -> int:
         return self.offsets.shape[0] - 1
 
-    def __getitem__(self, index: SupportsIndex | slice) -> Any:
-        """A view of one cell in its own shape, or of a run of rows.
+    def __getitem__(self, index: Any) -> Any:
+        """A view of one cell in its own shape, or of a run of rows; or a copy of the rows in a list or mask.
 
         A cell is a tensor, unless it is itself uneven: then it is a `Ragged`.
         """
         if isinstance(index, slice):
             start, stop, step = index.indices(len(self))
             if step != 1:
-                raise ValueError("a Ragged can be sliced only with a step of 1")
+                return self._take(list(range(start, stop, step)))
             offsets = self.offsets[start : max(start, stop) + 1]
             first, last = int(offsets[0]), int(offsets[-1])
             return assemble(self.values[first:last], offsets - first, self.axis)
+        if isinstance(index, list) or getattr(index, "ndim", 0) == 1:
+            return self._take(index)
         row = operator.index(index)
         if not -len(self) <= row < len(self):
             raise IndexError(f"row {row} is out of range for a Ragged of {len(self)} rows")
@@ -83,6 +88,16 @@ class Ragged:
 
     def __iter__(self) -> Iterator[Any]:
         return (self._cell(start, stop) for start, stop in pairwise(self.offsets.tolist()))
+
+    def _take(self, rows: Any) -> Ragged:
+        starts, lengths = self.offsets[:-1][rows], self.lengths[rows]
+        offsets = torch.cat([lengths.new_zeros(1), lengths.cumsum(0)])
+        shifts = (starts - offsets[:-1]).repeat_interleave(lengths)
+        positions = torch.arange(len(shifts), device=self.device) + shifts
+        if isinstance(self.values, Ragged):
+            return assemble(self.values._take(positions), offsets)
+        values = signed_view(self.values)[positions]
+        return assemble(values if values.dtype is self.dtype else values.view(self.dtype), offsets, self.axis)
 
     def _cell(self, start: int, stop: int) -> torch.Tensor | Ragged:
         cell = self.values[start:stop]
@@ -109,6 +124,15 @@ class Ragged:
         offsets = self.offsets.to(values.device, non_blocking=non_blocking)
         return assemble(values, offsets, self.axis, self._max_length)
 
+    def cpu(self) -> Ragged:
+        return self.to("cpu")
+
+    def cuda(self, device: Any = None, non_blocking: bool = False) -> Ragged:
+        return self.to("cuda" if device is None else device, non_blocking=non_blocking)
+
+    def clone(self) -> Ragged:
+        return assemble(self.values.clone(), self.offsets.clone(), self.axis, self._max_length)
+
     def pin_memory(self) -> Ragged:
         return assemble(self.values.pin_memory(), self.offsets.pin_memory(), self.axis, self._max_length)
 
@@ -121,6 +145,14 @@ class Ragged:
 
     def to_padded(self, value: float = 0) -> torch.Tensor:
         """A new tensor `[rows, *cell]`, with each uneven axis as long as its longest."""
+        if not self.dtype.is_floating_point:
+            limits = None if self.dtype is torch.bool else torch.iinfo(self.dtype)
+            low, high = (0, 1) if limits is None else (limits.min, limits.max)
+            # Torch would turn -100 into 156 in uint8, and 0.5 into 0.
+            if not low <= value <= high or value != int(value):
+                raise ValueError(
+                    f"{value!r} cannot be held in {name_of(self.dtype)}; convert with to() first"
+                )
         return pad(self, value)
 
     def to_nested(self) -> torch.Tensor:

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 import torch
 
+from fastframe.errors import show
 from fastframe.ragged import Ragged
 
 
@@ -18,14 +19,15 @@ def _out_of_range(row: int, size: int) -> IndexError:
 
 
 def _not_rows(index: Any) -> TypeError:
-    hint = ". To choose columns, pass fields when opening the dataset" if isinstance(index, str) else ""
-    return TypeError(
-        f"rows are chosen by integers, a slice or a boolean mask, not by this {type(index).__name__}{hint}"
-    )
+    first = index[0] if isinstance(index, list) else index
+    hint = ". To choose columns, pass fields when opening the dataset" if isinstance(first, str) else ""
+    return TypeError(f"rows are chosen by integers, a slice or a 1-D mask, not by {show(index)}{hint}")
 
 
 def single_row(index: Any, size: int) -> int | None:
     """The row, if the index is an integer of any type or a 0-d array or tensor."""
+    if isinstance(index, tuple):
+        raise TypeError(f"a dataset has one axis, so index it with a list of rows, not with {show(index)}")
     if getattr(index, "ndim", 0) or not hasattr(index, "__index__"):
         return None
     row = operator.index(index)
@@ -42,6 +44,8 @@ def _as_array(index: Any, size: int) -> np.ndarray:
             return np.frombuffer(array.array("q", index), np.int64)
         except OverflowError:
             raise _out_of_range(max(index, key=abs), size) from None
+        except TypeError:
+            raise _not_rows(index) from None
     rows = index.cpu().numpy() if isinstance(index, torch.Tensor) else np.asarray(index)
     if rows.ndim != 1 or (rows.size and rows.dtype.kind not in "iub"):
         raise _not_rows(index)

@@ -91,8 +91,7 @@ class View:
         if not self.encoding.matches(other.encoding):
             raise DataError(
                 f"the datasets have different schemas, {self.encoding.outputs()} and "
-                f"{other.encoding.outputs()}, "
-                "or different statistics, classes or vocabularies",
+                f"{other.encoding.outputs()}, or different statistics, classes or vocabularies",
                 remedy="Open the second with like= the first, or open both sources as one list",
             )
         if self.device != other.device:
@@ -143,10 +142,8 @@ class View:
             if column is not None and (values := form.values(self.store, column)) is not None:
                 return values
         if self.source is None or self.encoding.find(key):
-            remedy = (
-                f"Name a column of single values among {show(list(self.encoding.types))}, or pass one "
-                "value for each row"
-            )
+            names = show(list(self.encoding.types))
+            remedy = f"Name a column of single values among {names}, or pass one value for each row"
             raise DataError("the dataset has no such column", column=str(key), remedy=remedy)
         values = self.source.read({match_column(self.source, key): Want.NATURAL})[0]
         if len(values) != self.store.rows:
