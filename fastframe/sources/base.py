@@ -29,7 +29,7 @@ class Want(enum.Enum):
 
 
 class Retyped(Exception):
-    """Later data changed how the tables given so far should have been read. Scan again: that scan is final."""
+    """Later data changed how the tables given so far should have been read. The next scan is final."""
 
 
 class Source(ABC):
@@ -79,7 +79,7 @@ class Source(ABC):
             yield from section.tables(TABLE_BYTES)
 
     def sections(self, columns: Mapping[str, Want]) -> list[Section]:
-        """The rows of `read`, as non-empty parts. It scans the source if nothing else tells where they are."""
+        """The rows of `read`, as non-empty parts. It scans the source unless metadata tells them."""
         return slices(self.read(columns))
 
     def stored_types(self, columns: Mapping[str, Want]) -> list[pa.DataType] | None:

@@ -52,6 +52,14 @@ def schema_leaves(schema: pa.Schema) -> Iterator[Leaf]:
                 yield make_leaf(field.name, position, keys)
 
 
+def leaf_type(schema: pa.Schema, leaf: Leaf) -> pa.DataType:
+    """The type that reading gives."""
+    kind = schema.field(leaf.position).type
+    for key in leaf.keys:
+        kind = kind.field(key).type
+    return normalise(pa.chunked_array([], kind)).type
+
+
 def descend(column: Column, keys: Keys) -> Column:
     """A struct's leaf, null wherever a parent is."""
     for key in keys:

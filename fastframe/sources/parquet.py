@@ -1,8 +1,9 @@
-"""Parquet files. Opening one reads its footer, and `read` decodes the columns asked for."""
+"""Parquet files. Opening one reads its footer, and only the columns asked for are decoded."""
 
 from __future__ import annotations
 
 import math
+from collections.abc import Iterator, Mapping
 from functools import cached_property, partial
 from typing import Any
 
@@ -11,19 +12,28 @@ import pyarrow.compute as pc
 
 from fastframe.errors import DataError
 from fastframe.parallel import thread_count, threaded_map
-from fastframe.sources.binary import opened
+from fastframe.sources import pieces
+from fastframe.sources.base import Want
+from fastframe.sources.binary import opened, seekable
 from fastframe.sources.file import File
-from fastframe.sources.leaves import Leaf, LeafSource, descend, schema_leaves
-from fastframe.sources.normalise import Column
+from fastframe.sources.leaves import Leaf, LeafSource, descend, leaf_type, schema_leaves
+from fastframe.sources.normalise import Column, normalise
+from fastframe.sources.pieces import Tables, chain_ahead
+from fastframe.sources.sections import Section
 
 # From Julian day 0 to the year 10000, in microseconds since 1970.
 _INT96_RANGE = (-2_440_588 * 86_400 * 10**6, 2_932_898 * 86_400 * 10**6)
-_BATCH_BYTES = 1 << 24
-_LEAST_ROW_BYTES = 256
 _PROBE_ROWS = 16
+#: Up to this many rows, looking into a row group's dictionaries costs more than it can save.
+_FEW_ROWS = 1024
+#: Without a buffer, pyarrow loads each column of a row group whole.
+_BUFFER_BYTES = 1 << 16
+_VALUE_BYTES = {"BOOLEAN": 1, "INT32": 4, "FLOAT": 4}
 
 
 class ParquetFile(LeafSource):
+    bounded = True
+
     def __init__(self, file: File) -> None:
         self._source = file
         self._metadata: Any = None
@@ -31,8 +41,9 @@ class ParquetFile(LeafSource):
             reader = self._reader(stream)
             self._metadata, self._schema = reader.metadata, reader.schema_arrow
             super().__init__(schema_leaves(self._schema), f"Parquet file {file.name}", file.name)
+            self._source = file.of_size(stream.size())
 
-    def _reader(self, stream: pa.NativeFile) -> Any:
+    def _reader(self, stream: pa.NativeFile, **options: Any) -> Any:
         import pyarrow.parquet as pq
 
         return pq.ParquetFile(
@@ -41,47 +52,158 @@ class ParquetFile(LeafSource):
             pre_buffer=False,  # It pays only on remote stores.
             coerce_int96_timestamp_unit="us",  # Nanoseconds wrap round outside the years 1677 to 2262.
             page_checksum_verification=True,
+            **options,
         )
 
+    def stored_types(self, columns: Mapping[str, Want]) -> list[pa.DataType]:
+        return [leaf_type(self._schema, self._leaf(name)) for name in columns]
+
     def _fetch(self, leaves: list[Leaf]) -> list[Column]:
-        fields = [self._schema.field(leaf.position) for leaf in leaves]
-        names = [leaf.name for leaf in leaves]
         groups = range(self._metadata.num_row_groups)
-        flat = not any(getattr(field.type, "storage_type", field.type).num_fields for field in fields)
-        with opened(self._source, "Parquet") as stream:
+        kinds = [self._schema.field(leaf.position).type for leaf in leaves]
+        flat = not any(getattr(kind, "storage_type", kind).num_fields for kind in kinds)
+        file = seekable(self._source)
+        with opened(file, "Parquet") as stream:
             # pyarrow gives each column one thread, so a few columns, or a heavy one, go by row group.
             if not groups or (flat and (len(groups) == 1 or len(leaves) >= 2 * thread_count())):
-                table = self._reader(stream).read(names)
-            else:
-                row_bytes = 0 if flat else self._row_bytes(stream, names)
-                read_group = partial(self._read_group, stream, names, row_bytes)
-                table = pa.concat_tables(threaded_map(read_group, groups, stream.size()))
-            columns = [descend(table[f.name], leaf.keys) for f, leaf in zip(fields, leaves, strict=True)]
-            for column in columns:
-                if "string" in str(column.type):
-                    column.validate(full=True)  # The reader does not check that text is UTF-8.
-        for name, column in zip(names, columns, strict=True):
-            if pa.types.is_timestamp(column.type) and name in self._int96_columns:
-                _check_int96(column, name)
-        return columns
+                return self._checked(
+                    self._reader(stream).read([leaf.name for leaf in leaves]), leaves
+                ).columns
+            size = stream.size()
+        # In batches, because pyarrow cannot decode a nested column past 2**31 values or bytes at once.
+        read = partial(self._group_tables, file, leaves, most_bytes=pieces.TABLE_BYTES, wary=False)
+        tables = [
+            table for own in threaded_map(lambda group: list(read(group)), groups, size) for table in own
+        ]
+        if not tables:
+            return [pa.chunked_array([], leaf_type(self._schema, leaf)) for leaf in leaves]
+        return pa.concat_tables(tables).columns
 
-    def _row_bytes(self, stream: pa.NativeFile, names: list[str]) -> float:
-        """The decoded size of the first rows. The footer has a count of values, but asking pyarrow for
-        it aborts the process if the footer is damaged."""
-        first = next(self._reader(stream).iter_batches(_PROBE_ROWS, None, names, False), None)
-        return first.get_total_buffer_size() / first.num_rows if first else 0
+    def pieces(self, columns: Mapping[str, Want]) -> Tables:
+        return self._tables([self._leaf(name) for name in columns], pieces.TABLE_BYTES)
 
-    def _read_group(self, stream: pa.NativeFile, names: list[str], row_bytes: float, group: int) -> pa.Table:
-        """In batches, because pyarrow cannot decode a nested column past 2**31 values or bytes at once."""
-        reader, metadata = self._reader(stream), self._metadata.row_group(group)
-        row_bytes = max(row_bytes, metadata.total_byte_size / max(metadata.num_rows, 1), _LEAST_ROW_BYTES)
-        use_threads = len(names) > 1 and self._metadata.num_row_groups < thread_count()
-        batches = list(reader.iter_batches(math.ceil(_BATCH_BYTES / row_bytes), [group], names, use_threads))
-        return pa.Table.from_batches(batches) if batches else reader.read_row_group(group, names)
+    def sections(self, columns: Mapping[str, Want]) -> list[Section]:
+        leaves = [self._leaf(name) for name in columns]
+        row_bytes, varying = self._row_size(leaves)
+        sections = []
+        for group in range(self._metadata.num_row_groups):
+            metadata = self._metadata.row_group(group)
+            # The footer's sizes by column are safe to ask for only once the column has been decoded.
+            nbytes = row_bytes * metadata.num_rows + metadata.total_byte_size * bool(varying)
+            read = partial(self._group_tables, self._source, leaves, group)
+            sections += (
+                [Section(metadata.num_rows, nbytes, read, self._file)] if metadata.num_rows > 0 else []
+            )
+        if self._source.compressed and sections:
+            rows, nbytes = sum(one.rows for one in sections), sum(one.nbytes for one in sections)
+            return [Section(rows, nbytes, partial(self._tables, leaves), self._file)]
+        return sections
+
+    def _tables(self, leaves: list[Leaf], most_bytes: int) -> Tables:
+        file, count = seekable(self._source), self._metadata.num_row_groups
+        groups = (self._group_tables(file, leaves, group, most_bytes) for group in range(count))
+        yield from next(groups) if count == 1 else chain_ahead(groups)
+
+    def _row_size(self, leaves: list[Leaf]) -> tuple[int, list[Leaf]]:
+        """The bytes that every row has, and the leaves whose cells vary in size."""
+        sizes = [_fixed_bytes(self._schema.field(leaf.position).type, leaf.keys) for leaf in leaves]
+        return sum(size or 8 for size in sizes), [
+            leaf for leaf, size in zip(leaves, sizes, strict=True) if not size
+        ]
+
+    def _group_tables(
+        self, file: File, leaves: list[Leaf], group: int, most_bytes: int, wary: bool = True
+    ) -> Tables:
+        """A row group in batches. `wary` is for callers that must not get one far above `most_bytes`."""
+        names = [leaf.name for leaf in leaves]
+        row_bytes, varying = self._row_size(leaves)
+        rows = self._metadata.row_group(group).num_rows
+        with opened(file, "Parquet") as stream:
+            large = wary and self._metadata.row_group(group).total_byte_size > most_bytes
+            reader = self._reader(stream, buffer_size=_BUFFER_BYTES * large)
+            many = self._metadata.num_row_groups >= thread_count()
+            use_threads = len(names) > 1 and (not many or (wary and rows * row_bytes > most_bytes))
+            batch_rows = _PROBE_ROWS if varying else _even_share(rows, most_bytes / row_bytes)
+            expected = None
+            for batch in reader.iter_batches(batch_rows, [group], names, use_threads):
+                if varying and batch.num_rows:
+                    if expected is None:
+                        expected = row_bytes + self._varying_bytes(stream, varying, group, wary)
+                    seen = pieces.decoded_bytes(batch) / batch.num_rows
+                    reader.reader.set_batch_size(math.ceil(most_bytes / max(expected, seen)))
+                yield self._checked(pa.Table.from_batches([batch]), leaves)
+
+    def _varying_bytes(self, stream: pa.NativeFile, leaves: list[Leaf], group: int, wary: bool) -> float:
+        """What a row may decode to, by the footer and the dictionaries, where a long value is stored once.
+
+        Asking pyarrow about a column chunk aborts the process if the footer is damaged, so this is called
+        only after the reader has accepted the same chunks.
+        """
+        metadata = self._metadata.row_group(group)
+        total = 0.0
+        for position in self._chunk_positions(leaves):
+            chunk = metadata.column(position)
+            value_bytes = _VALUE_BYTES.get(chunk.physical_type, 8)
+            if wary and chunk.physical_type == "BYTE_ARRAY" and chunk.num_values > _FEW_ROWS:
+                # Few batches consist of nothing but the longest value.
+                value_bytes += self._longest_in_dictionary(stream, group, position, chunk) // 2
+            total += max(chunk.num_values * value_bytes, chunk.total_uncompressed_size)
+        return total / max(metadata.num_rows, 1)
+
+    def _chunk_positions(self, leaves: list[Leaf]) -> Iterator[int]:
+        return (position for leaf in leaves for position in self._chunks_by_name.get(leaf.name, ()))
+
+    @cached_property
+    def _chunks_by_name(self) -> dict[str, list[int]]:
+        """The column chunks under each column, and under each child of a struct."""
+        chunks: dict[str, list[int]] = {}
+        for position, column in enumerate(self._metadata.schema):
+            parts = column.path.split(".")
+            for depth in range(len(parts)):
+                chunks.setdefault(".".join(parts[: depth + 1]), []).append(position)
+        return chunks
+
+    def _longest_in_dictionary(self, stream: pa.NativeFile, group: int, position: int, chunk: Any) -> int:
+        encodings = " ".join(chunk.encodings)
+        if "DICTIONARY" not in encodings or "DELTA" in encodings:
+            return 0
+        reader = self._reader(stream, read_dictionary=[position], buffer_size=_BUFFER_BYTES).reader
+        values = next(reader.iter_batches(1, [group], [position], False)).column(0)
+        while values.type.num_fields or isinstance(values, pa.ExtensionArray):
+            inner = "storage" if isinstance(values, pa.ExtensionArray) else "values"
+            values = values.field(0) if isinstance(values, pa.StructArray) else getattr(values, inner)
+        if not isinstance(values, pa.DictionaryArray):
+            return 0
+        return pc.max(pc.binary_length(values.dictionary)).as_py() or 0
+
+    def _checked(self, table: pa.Table, leaves: list[Leaf]) -> pa.Table:
+        columns = []
+        for leaf in leaves:
+            column = descend(table[self._schema.field(leaf.position).name], leaf.keys)
+            if "string" in str(column.type):
+                column.validate(full=True)  # The reader does not check that text is UTF-8.
+            if pa.types.is_timestamp(column.type) and leaf.name in self._int96_columns:
+                _check_int96(column, leaf.name)
+            columns.append(normalise(column))
+        return pa.Table.from_arrays(columns, [leaf.name for leaf in leaves])
 
     @cached_property
     def _int96_columns(self) -> set[str]:
         return {column.path for column in self._metadata.schema if column.physical_type == "INT96"}
+
+
+def _fixed_bytes(kind: pa.DataType, keys: tuple[str, ...]) -> int | None:
+    for key in keys:
+        kind = kind.field(key).type
+    kind = getattr(kind, "storage_type", kind)
+    if isinstance(kind, pa.FixedSizeListType):
+        return kind.list_size * (_fixed_bytes(kind.value_type, ()) or 0) or None
+    fixed = pa.types.is_primitive(kind) or isinstance(kind, (pa.FixedSizeBinaryType, pa.DictionaryType))
+    return 1 if pa.types.is_null(kind) else max(kind.bit_width // 8, 1) if fixed else None
+
+
+def _even_share(rows: int, most_rows: float) -> int:
+    return max(math.ceil(rows / max(math.ceil(rows / max(most_rows, 1)), 1)), 1)
 
 
 def _check_int96(column: Column, name: str) -> None:

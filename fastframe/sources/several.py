@@ -2,30 +2,63 @@
 
 from __future__ import annotations
 
+import copy
 import sys
 from bisect import bisect_right
-from collections.abc import Mapping, Sequence
-from itertools import accumulate
+from collections.abc import Generator, Iterable, Iterator, Mapping, Sequence
+from contextlib import closing
+from dataclasses import dataclass
+from functools import partial
+from itertools import accumulate, chain, takewhile
 
 import pyarrow as pa
 
 from fastframe.errors import DataError, Place
 from fastframe.parallel import threaded_map
-from fastframe.sources.base import Source, Want
+from fastframe.sources.base import Retyped, Source, Want, drain
+from fastframe.sources.joining import JoinedColumn, cast_or_raise
 from fastframe.sources.names import NameIndex, listing
 from fastframe.sources.partitions import partition_values
-from fastframe.sources.promote import candidates, cast_exactly, common_type, stored_type
+from fastframe.sources.pieces import Tables, chain_ahead
+from fastframe.sources.sections import Section
 
 
-def _is_text(kind: pa.DataType) -> bool:
-    return kind in (pa.string(), pa.large_string())
+@dataclass(frozen=True)
+class _Share:
+    """What one file gives of some columns."""
+
+    file: str | None
+    #: What to read, under the file's own names. It has one column at least, so that rows are counted.
+    asked: dict[str, Want]
+    #: For each column: its position among those read, or its value in every row.
+    origins: list[int | pa.Scalar]
+
+    def columns(self, table: pa.Table) -> list[pa.ChunkedArray]:
+        return [
+            table.column(origin)
+            if isinstance(origin, int)
+            else pa.chunked_array([pa.repeat(origin, len(table))])
+            for origin in self.origins
+        ]
+
+    def fitted(self, tables: Iterable[pa.Table], schema: pa.Schema) -> Tables:
+        for table in tables:
+            pairs = zip(self.columns(table), schema, strict=True)
+            columns = [cast_or_raise(column, field.type, field.name, self.file) for column, field in pairs]
+            yield pa.Table.from_arrays(columns, schema.names)
+
+    def read_section(self, section: Section, schema: pa.Schema, most_bytes: int) -> Tables:
+        return self.fitted(section.tables(most_bytes), schema)
 
 
 class SeveralFiles(Source):
     def __init__(self, parts: Sequence[Source], partitions: Sequence[Mapping[str, str | None]]) -> None:
         self._parts = parts
         self._partitions = partitions
-        self._starts = [0]
+        self._lengths = [0] * len(parts)
+        #: The columns whose types are final.
+        self._learnt: dict[tuple[str, Want], JoinedColumn] = {}
+        self.bounded = all(part.bounded for part in parts)
         self.typed = all(part.typed for part in parts)
         self._all_text = not any(part.typed for part in parts)
         self.names = []
@@ -56,85 +89,189 @@ class SeveralFiles(Source):
         self.names += new
         return spellings
 
-    def read(self, columns: Mapping[str, Want]) -> pa.Table:
-        pieces: list[dict[str, pa.ChunkedArray]] = [{} for _ in self._parts]
-        # A CSV file keeps every core busy by itself, but a small or narrow Parquet file does not.
-        cells = sys.maxsize if self.typed else 0
-        lengths = threaded_map(lambda at: self._read_part(at, columns, pieces[at]), range(len(pieces)), cells)
-        self._starts = [0, *accumulate(lengths)]
+    def _shares(self, columns: Mapping[str, Want]) -> list[_Share]:
+        constants = {}
         for name in columns.keys() & self._keys:
             want = Want.NATURAL if self.typed and columns[name] is Want.TEXT else columns[name]
-            values = partition_values([partition.get(name) for partition in self._partitions], want)
-            for piece, value, length in zip(pieces, values, lengths, strict=True):
-                piece.setdefault(name, pa.chunked_array([pa.repeat(value, length)]))
+            constants[name] = partition_values([partition.get(name) for partition in self._partitions], want)
+        missing, shares = pa.nulls(1)[0], []
+        for at, (part, spellings) in enumerate(zip(self._parts, self._spellings, strict=True)):
+            asked: dict[str, Want] = {}
+            origins = []
+            for name, want in columns.items():
+                if name in spellings:
+                    origins.append(len(asked))
+                    asked[spellings[name]] = want
+                else:
+                    origins.append(constants[name][at] if name in constants else missing)
+            shares.append(_Share(self._file(at), asked or {part.names[0]: Want.TEXT}, origins))
+        return shares
 
-        joined, as_text = {}, {}
-        for name, want in columns.items():
-            inferred = want is Want.NATURAL and self._all_text
-            if inferred and len({_is_text(piece[name].type) for piece in pieces if name in piece}) > 1:
-                as_text[name] = Want.TEXT
-                continue
-            try:
-                joined[name] = self._join(name, pieces, lengths)
-            except DataError:
-                if not inferred:
-                    raise
-                as_text[name] = Want.TEXT
-        if as_text:
-            # As in one CSV file, cells that agree on no type are text, just as they were written.
-            joined.update(zip(as_text, self.read(as_text).columns, strict=True))
-        return pa.Table.from_arrays([joined[name] for name in columns], list(columns))
-
-    def _read_part(self, at: int, columns: Mapping[str, Want], piece: dict[str, pa.ChunkedArray]) -> int:
-        """Fill `piece` with the columns that this file has, and count its rows."""
-        part, spellings = self._parts[at], self._spellings[at]
-        present = [name for name in columns if name in spellings]
-        table = part.read({spellings[name]: columns[name] for name in present} or {part.names[0]: Want.TEXT})
-        piece.update(zip(present, table.columns, strict=False))
-        return table.num_rows
-
-    def _join(
-        self, name: str, pieces: list[dict[str, pa.ChunkedArray]], lengths: list[int]
-    ) -> pa.ChunkedArray:
-        columns = [
-            piece[name] if name in piece else pa.chunked_array([pa.nulls(length)])
-            for piece, length in zip(pieces, lengths, strict=True)
+    def _joined(self, columns: Mapping[str, Want]) -> list[JoinedColumn]:
+        return [
+            copy.copy(self._learnt.get((name, want)))
+            or JoinedColumn(name, want is Want.NATURAL and self._all_text)
+            for name, want in columns.items()
         ]
-        kind = pa.null()
-        for at, column in enumerate(columns):
-            try:
-                kind = common_type(kind, stored_type(column))
-            except pa.ArrowException:
-                first = next(at for at, other in enumerate(columns) if stored_type(other) != pa.null())
-                problem = f"the type is {column.type}, but {columns[first].type} in {self._file(first)}"
-                raise self._conflict(problem, at, name) from None
-        if kind == pa.null():
-            kind = columns[0].type
-        for target in candidates(kind):
-            chunks = []
-            try:
-                for at, column in enumerate(columns):  # noqa: B007 (the error names the file)
-                    chunks += cast_exactly(column, target, name)
-            except pa.ArrowException as error:
-                problem = f"other files make this column {target}, which cannot hold these values ({error})"
+
+    def read(self, columns: Mapping[str, Want]) -> pa.Table:
+        shares = self._shares(columns)
+        # A CSV file keeps every core busy by itself, but a small or narrow Parquet file does not.
+        cells = sys.maxsize if self.typed else 0
+        tables = threaded_map(lambda at: self._parts[at].read(shares[at].asked), range(len(shares)), cells)
+        self._lengths = [table.num_rows for table in tables]
+        by_file = [share.columns(table) for share, table in zip(shares, tables, strict=True)]
+        files = [share.file for share in shares]
+        arrays = {}
+        for joined, own in zip(self._joined(columns), zip(*by_file, strict=True), strict=True):
+            for column, file in zip(own, files, strict=True):
+                joined.admit(column, file)
+            while not joined.as_text and joined.name not in arrays:
+                casts = list(takewhile(lambda cast: cast is not None, map(joined.cast, own, files)))
+                if len(casts) == len(own):
+                    arrays[joined.name] = pa.chunked_array(chain.from_iterable(casts), joined.type)
+        if as_text := {name: Want.TEXT for name in columns if name not in arrays}:
+            arrays.update(zip(as_text, self.read(as_text).columns, strict=True))
+        return pa.Table.from_arrays([arrays[name] for name in columns], list(columns))
+
+    def pieces(self, columns: Mapping[str, Want]) -> Tables:
+        self._learn_from_metadata(columns)
+        if not columns.items() <= self._learnt.keys():
+            yield from self._learning_pass(columns)
+            return
+        shares, schema = self._plan(columns)
+        streams = (share.fitted(self._counted(at, share), schema) for at, share in enumerate(shares))
+        yield from chain_ahead(streams) if self.typed else (table for own in streams for table in own)
+
+    def sections(self, columns: Mapping[str, Want]) -> list[Section]:
+        self._learn_from_metadata(columns)
+        if not columns.items() <= self._learnt.keys():
+            drain(self._learning_pass(columns))
+        shares, schema = self._plan(columns)
+        sections = []
+        for at, (part, share) in enumerate(zip(self._parts, shares, strict=True)):
+            own = part.sections(share.asked)
+            self._lengths[at] = sum(one.rows for one in own)
+            added = 8 * sum(not isinstance(origin, int) for origin in share.origins)
+            for one in own:
+                read = partial(share.read_section, one, schema)
+                sections.append(Section(one.rows, one.nbytes + added * one.rows, read, one.file))
+        return sections
+
+    def _plan(self, columns: Mapping[str, Want]) -> tuple[list[_Share], pa.Schema]:
+        joined = [self._learnt[key] for key in columns.items()]
+        return self._shares(_wants(columns, joined)), pa.schema([(one.name, one.type) for one in joined])
+
+    def _counted(self, at: int, share: _Share) -> Tables:
+        rows = 0
+        with closing(self._parts[at].pieces(share.asked)) as tables:
+            for table in tables:
+                rows += table.num_rows
+                self._lengths[at] = max(self._lengths[at], rows)
+                yield table
+
+    def _learn_from_metadata(self, columns: Mapping[str, Want]) -> None:
+        """Where the files store different types, only a value of each type needs to be seen."""
+        columns = {name: want for name, want in columns.items() if (name, want) not in self._learnt}
+        shares = self._shares(columns) if columns else []
+        stored = [part.stored_types(share.asked) for part, share in zip(self._parts, shares, strict=False)]
+        if None in stored:
+            return
+        for index, ((name, want), joined) in enumerate(
+            zip(columns.items(), self._joined(columns), strict=True)
+        ):
+            origins = [share.origins[index] for share in shares]
+            kinds = [
+                own[origin] if own and isinstance(origin, int) else origin.type
+                for own, origin in zip(stored, origins, strict=True)
+            ]
+            declared = [kind for kind in kinds if kind != pa.null()]
+            joined.declare(declared[0] if declared else pa.null())
+            if any(kind != joined.type for kind in declared):
+                self._admit_first_values(joined, want, kinds)
+            if joined.may_change and any(kind != joined.type for kind in declared):
+                drain(self._learning_pass({name: want}))
             else:
-                return pa.chunked_array(chunks, target)
-        raise self._conflict(problem, at, name)
+                self._learnt[name, want] = joined
+
+    def _admit_first_values(self, joined: JoinedColumn, want: Want, kinds: list[pa.DataType]) -> None:
+        seen = {pa.null()}
+        for at, share in enumerate(self._shares({joined.name: want})):
+            with closing(self._parts[at].pieces(share.asked)) as tables:
+                while kinds[at] not in seen and (table := next(tables, None)) is not None:
+                    (column,) = share.columns(table)
+                    joined.admit(column, share.file)
+                    seen |= {kinds[at]} if column.null_count < len(column) else set()
+
+    def _learning_pass(self, columns: Mapping[str, Want]) -> Tables:
+        """Tables for as long as no type changes. After that it only learns, and then raises `Retyped`."""
+        joined = self._joined(columns)
+        stable = yield from self._pass(columns, joined)
+        settled = stable
+        while not settled and any(one.may_change or one.as_text for one in joined):
+            # The values that came before a change have yet to be tried in the new type.
+            settled = _returned(self._pass(columns, joined))
+        self._learnt |= dict(zip(columns.items(), joined, strict=True))
+        if not stable:
+            raise Retyped
+
+    def _pass(
+        self, columns: Mapping[str, Want], joined: list[JoinedColumn]
+    ) -> Generator[pa.Table, None, bool]:
+        """It returns whether the types stayed as they were for the first table."""
+        as_text = [one.as_text for one in joined]
+        first, stable = None, True
+        for at, share in enumerate(self._shares(_wants(columns, joined))):
+            before = list(map(copy.copy, joined))
+            for table in self._restarting(at, share):
+                if table is None:
+                    joined[:], stable = before, False
+                    continue
+                own = share.columns(table)
+                for one, column in zip(joined, own, strict=True):
+                    one.admit(column, share.file)
+                casts = [
+                    None if one.as_text and not was_text else one.cast(column, share.file)
+                    for one, was_text, column in zip(joined, as_text, own, strict=True)
+                ]
+                types = [one.type for one in joined]
+                first = first or types
+                stable = stable and types == first and None not in casts
+                if stable:
+                    yield pa.Table.from_arrays(list(map(pa.chunked_array, casts, types)), list(columns))
+        return stable
+
+    def _restarting(self, at: int, share: _Share) -> Iterator[pa.Table | None]:
+        """A file's tables. If it is retyped, `None` and then all of them again."""
+        try:
+            yield from self._counted(at, share)
+        except Retyped:
+            yield None
+            yield from self._counted(at, share)
 
     def _file(self, at: int) -> str | None:
         return self._parts[at].locate(None).file
-
-    def _conflict(self, problem: str, at: int, name: str) -> DataError:
-        remedy = "Give the column one type in all the files, or leave it out"
-        return DataError(problem, place=Place(self._file(at)), column=name, remedy=remedy)
 
     def locate(self, row: int | None) -> Place:
         if row is None:
             more = len(self._parts) - 1
             return Place(f"{self._file(0)} and {more:,} more" if more else self._file(0))
-        at = min(bisect_right(self._starts, row), len(self._parts)) - 1
-        return self._parts[at].locate(row - self._starts[at])
+        starts = [0, *accumulate(self._lengths)]
+        at = min(bisect_right(starts, row), len(self._parts)) - 1
+        return self._parts[at].locate(row - starts[at])
 
     def describe(self) -> str:
         partitioned = f", partitioned by {listing(list(self._keys))}" if self._keys else ""
         return f"{len(self._parts):,} files{partitioned}, starting with {self._parts[0].describe()}"
+
+
+def _wants(columns: Mapping[str, Want], joined: list[JoinedColumn]) -> dict[str, Want]:
+    return {one.name: Want.TEXT if one.as_text else columns[one.name] for one in joined}
+
+
+def _returned(tables: Generator[pa.Table, None, bool]) -> bool:
+    while True:
+        try:
+            next(tables)
+        except StopIteration as stop:
+            return bool(stop.value)

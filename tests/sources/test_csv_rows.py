@@ -99,6 +99,8 @@ def test_a_row_past_the_limit_is_refused(content, monkeypatch):
 
 def test_a_truncated_archive():
     data = gzip.compress("".join(f"{row},{row}.5\n" for row in range(50_000)).encode())[:-500]
-    source = CsvFile(File("cut.csv.gz", lambda: pa.input_stream(pa.py_buffer(data), compression="gzip")))
+    source = CsvFile(
+        File("cut.csv.gz", lambda: pa.input_stream(pa.py_buffer(data), compression="gzip"), None, True)
+    )
     with pytest.raises(DataError, match="cut.csv.gz.*truncated"):
         source.read({"0": Want.NATURAL})

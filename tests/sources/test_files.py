@@ -192,7 +192,7 @@ def test_saved_indexes_structs_and_tensors(new_writer):
 
 
 def test_long_parquet_lists_are_read_in_pieces(monkeypatch):
-    monkeypatch.setattr("fastframe.sources.parquet._BATCH_BYTES", 8000)
+    monkeypatch.setattr("fastframe.sources.pieces.TABLE_BYTES", 8000)
     table, sink = pa.table({"ids": [[row] * 100 for row in range(50)], "n": range(50)}), io.BytesIO()
     pq.write_table(table, sink)
     result = read_table(io.BytesIO(sink.getvalue()))

@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Generator, Iterator
+from collections.abc import Iterator
 
 import numpy as np
 
 from fastframe.errors import DataError
 from fastframe.sources.csv.layout import Layout
 from fastframe.sources.csv.scan import Block
-from fastframe.sources.csv.text import MAX_ROW_BYTES, Text, count_lines, mark_line_ends
+from fastframe.sources.csv.text import MAX_ROW_BYTES, Chunk, Span, Text, count_lines, mark_line_ends
 
 #: Smaller blocks spend more time in Python, and larger ones fall out of the processor's cache.
 BLOCK_BYTES = 3 << 20
@@ -19,7 +19,7 @@ BYTES_PER_COLUMN = 2 << 10
 _QUOTE_REMEDY = "Mend the quote, or pass quoting=3 if quotes are ordinary characters in this file."
 
 
-def read_blocks(text: Text, layout: Layout) -> Iterator[Block]:
+def read_blocks(text: Text, layout: Layout, span: Span | None = None) -> Iterator[Block]:
     """Blocks cut at true row ends, below the header and without the empty rows that end the file."""
     # Once glibc has freed an allocation this large, it reuses smaller ones instead of mapping each afresh.
     # Without that, page faults on the masks of each block double the time to scan it.
@@ -27,17 +27,21 @@ def read_blocks(text: Text, layout: Layout) -> Iterator[Block]:
     held: list[bytes] = []
     held_bytes = scanned_bytes = 0
     line = layout.first_line
-    for chunk_line, chunk in _data_chunks(text, layout):
-        line = line if held else chunk_line
-        held.append(layout.dialect.respell(chunk))
+    for chunk in _data_chunks(text, layout, span):
+        line = line if held else chunk.line
+        held.append(layout.dialect.respell(chunk.data))
+        chunk = chunk._replace(verbatim=chunk.verbatim and len(held[-1]) == len(chunk.data))
         held_bytes += len(held[-1])
         # Scanning a long row only when it has doubled keeps the work linear.
         if held_bytes < min(2 * scanned_bytes, MAX_ROW_BYTES):
             continue
         block = Block.scan(b"".join(held), line, layout.dialect)
-        cut = yield from _finished_rows(block, text, layout)
-        held = [block.data[cut:]] if cut < len(block.data) else []
-        held_bytes = scanned_bytes = len(block.data) - cut
+        cut = _finished_bytes(block, text)
+        rest = block.data[cut:]
+        if cut:
+            yield _checked(block.head(cut, chunk.before(rest)), text, layout, span)
+        held = [rest] if rest else []
+        held_bytes = scanned_bytes = len(rest)
         if held:
             line += count_lines(block.data[:cut])
         if held_bytes > MAX_ROW_BYTES:
@@ -46,38 +50,40 @@ def read_blocks(text: Text, layout: Layout) -> Iterator[Block]:
             )
             raise DataError(problem, place=text.place(line), remedy=_QUOTE_REMEDY)
     block = Block.scan(b"".join(held), line, layout.dialect)
-    yield from _finished_rows(block, text, layout)
+    cut = _finished_bytes(block, text)
+    if span and span.stop is not None and not block.ends_in_quote:
+        cut = len(block.data)  # Other rows follow the empty ones.
+    if cut:
+        yield _checked(block.head(cut, None), text, layout, span)
     if block.ends_in_quote:
         raise _quote_error("this quote never closes", block, int(block.opens[-1]), text)
 
 
-def _data_chunks(text: Text, layout: Layout) -> Iterator[tuple[int, bytes]]:
+def _data_chunks(text: Text, layout: Layout, span: Span | None) -> Iterator[Chunk]:
     size = max(BLOCK_BYTES, min(layout.width * BYTES_PER_COLUMN, 64 << 20))
-    for line, chunk in text.chunks(size):
-        if line >= layout.first_line:
-            yield line, chunk
+    for chunk in text.chunks(size, span):
+        if chunk.line >= layout.first_line:
+            yield chunk
             continue
-        ends = np.flatnonzero(mark_line_ends(chunk))[layout.first_line - line - 1 :]
+        ends = np.flatnonzero(mark_line_ends(chunk.data))[layout.first_line - chunk.line - 1 :]
         if len(ends) > 1:
-            yield layout.first_line, chunk[ends[0] + 1 :]
+            yield chunk._replace(line=layout.first_line, data=chunk.data[ends[0] + 1 :])
 
 
-def _finished_rows(block: Block, text: Text, layout: Layout) -> Generator[Block, None, int]:
-    """Yield the rows that do not depend on what follows, and return their size."""
+def _finished_bytes(block: Block, text: Text) -> int:
+    """The size of the rows that do not depend on what follows."""
     if (stray := block.stray_quote()) is not None:
         raise _quote_error("this quote does not close at the end of a cell", block, stray, text)
-    data = block.data
     if block.ends_in_quote:
-        cut = int(block.row_stops().max(initial=0))
-    elif content := len(data.rstrip(b" \t\r\n" + block.dialect.delimiter.encode())):
-        cut = content + int(mark_line_ends(data[content:]).argmax()) + 1
-    else:
-        cut = 0
-    if cut:
-        block = block.head(cut)
+        return int(block.row_stops().max(initial=0))
+    content = len(block.data.rstrip(b" \t\r\n" + block.dialect.delimiter.encode()))
+    return content and content + int(mark_line_ends(block.data[content:]).argmax()) + 1
+
+
+def _checked(block: Block, text: Text, layout: Layout, span: Span | None) -> Block:
+    if span is None:
         _warn_of_merged_rows(block, text, layout)
-        yield block
-    return cut
+    return block
 
 
 def _quote_error(problem: str, block: Block, position: int, text: Text) -> DataError:

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Mapping
+from dataclasses import dataclass
 from datetime import datetime
 
 import pyarrow as pa
@@ -10,8 +12,10 @@ import pyarrow.compute as pc
 
 from fastframe.errors import DataError, TextInNumbers, show
 from fastframe.sources.csv.cells import DATE
-from fastframe.sources.csv.numbers import first_cell, try_cast
+from fastframe.sources.csv.spelling import Cell, Fact, Reading, Spelling, first_cell, misfit, try_cast
 
+#: The latest misfit is the one reported, and a format has more to say about it than Arrow's cast.
+_NEVER_QUOTED = Cell(-(2**62), "")
 _ISO_TYPES = (pa.date32(), *(pa.timestamp(unit, zone) for unit in ("us", "ns") for zone in (None, "UTC")))
 #: With dots the day is always first, and a short year would take version numbers for dates.
 _DATE_FORMATS = (
@@ -43,12 +47,62 @@ def fits_format(cell: str, form: str) -> bool:
     return not cell.isdigit() or len(moment.strftime(form)) == len(cell)
 
 
-def read_dates(cells: pa.ChunkedArray, first: str) -> pa.ChunkedArray:
-    """Dates in whichever usual spelling fits every cell, starting from those that fit the `first`."""
-    for iso_type in _ISO_TYPES:
-        if (dates := try_cast(cells, iso_type)) is not None:
-            return dates
-    return read_formatted(cells, _formats_of(first) or ["%Y-%m-%d"])
+@dataclass(frozen=True)
+class IsoDates(Spelling):
+    type: pa.DataType
+
+    def read(self, cells: pa.Array) -> Reading:
+        dates = try_cast(cells, self.type)
+        return misfit(_NEVER_QUOTED) if dates is None else Reading(dates, {})
+
+    def settle(self, facts: Mapping[Fact, Cell]) -> pa.DataType:
+        return self.type
+
+
+@dataclass(frozen=True)
+class Dates(Spelling):
+    form: str
+    decisive = False
+
+    @property
+    def type(self) -> pa.DataType:
+        has_time = re.search("%[HIcX]|^ISO8601$|^mixed$", self.form)
+        return pa.timestamp("us", "UTC" if "%z" in self.form else None) if has_time else pa.date32()
+
+    def read(self, cells: pa.Array) -> Reading:
+        # Arrow's strptime has no fractions of a second and differs by platform. pandas is slow to import.
+        import pandas as pd
+
+        encoded = cells.dictionary_encode()
+        distinct = encoded.dictionary.to_numpy(zero_copy_only=False)
+        moments = pd.to_datetime(distinct, format=self.form, errors="coerce", utc=True)
+        dates = pa.array(moments).cast(self.type, safe=False).take(encoded.indices)
+        other = first_cell(cells, pc.and_(dates.is_null(), cells.is_valid()))
+        return misfit(other) if other else Reading(dates, {})
+
+    def settle(self, facts: Mapping[Fact, Cell]) -> pa.DataType:
+        return self.type
+
+    def refusal(self, cell: Cell) -> DataError:
+        return cell.error(
+            TextInNumbers,
+            f"this is not a date in the form {show(self.form)}",
+            "Pass date_format=, or list the value in na_values= if it marks a missing date.",
+        )
+
+    def ambiguity(self, cell: Cell, other: Spelling) -> DataError:
+        assert isinstance(other, Dates)
+        return cell.error(
+            DataError,
+            "the day or the month may come first in these dates",
+            f"Pass date_format={show(self.form)} or date_format={show(other.form)}.",
+        )
+
+
+def date_spellings(first: str) -> list[Spelling]:
+    """The usual spellings that fit the first value."""
+    iso = [IsoDates(kind) for kind in _ISO_TYPES] if re.match(r"\d{4}-\d\d-\d\d", first) else []
+    return [*iso, *map(Dates, _formats_of(first) or ["%Y-%m-%d"])]
 
 
 def _formats_of(cell: str) -> list[str]:
@@ -58,36 +112,3 @@ def _formats_of(cell: str) -> list[str]:
     date, joint, time = parts.groups()
     times = [joint + form for form in _TIME_FORMATS if fits_format(time, form)] if time else [""]
     return [form + rest for form in _DATE_FORMATS if fits_format(date, form) for rest in times]
-
-
-def read_formatted(cells: pa.ChunkedArray, formats: list[str]) -> pa.ChunkedArray:
-    """Raises unless some format fits every cell, and all that do agree."""
-    distinct = pc.unique(cells).drop_null()
-    codes = pc.index_in(cells, distinct)
-    readings = {form: _parse(distinct, form).take(codes) for form in formats}
-    form = min(readings, key=lambda form: readings[form].null_count)
-    dates = readings[form]
-    if dates.null_count > cells.null_count:
-        raise TextInNumbers(
-            f"this is not a date in the form {show(form)}",
-            **first_cell(cells, pc.and_(dates.is_null(), cells.is_valid())),
-            remedy="Pass date_format=, or list the value in na_values= if it marks a missing date.",
-        )
-    for other, rival in readings.items():
-        if rival.null_count == dates.null_count and not rival.equals(dates):
-            raise DataError(
-                "the day or the month may come first in these dates",
-                **first_cell(cells, pc.not_equal(dates, rival)),
-                remedy=f"Pass date_format={show(form)} or date_format={show(other)}.",
-            )
-    return dates
-
-
-def _parse(cells: pa.Array, form: str) -> pa.Array:
-    # Arrow's strptime has no fractions of a second and differs by platform. pandas is slow to import.
-    import pandas as pd
-
-    moments = pd.to_datetime(cells.to_numpy(zero_copy_only=False), format=form, errors="coerce", utc=True)
-    has_time = re.search("%[HIcX]|^ISO8601$|^mixed$", form)
-    kind = pa.timestamp("us", "UTC" if "%z" in form else None) if has_time else pa.date32()
-    return pa.array(moments).cast(kind, safe=False)

@@ -150,7 +150,7 @@ def _read_start(text: Text) -> tuple[bytes, bool]:
     chunks: list[bytes] = []
     size = 0
     header = text.options.header if text.options.header not in ("infer", None) else 0
-    for line, chunk in text.chunks(_SAMPLE_BYTES):
+    for line, chunk, *_ in text.chunks(_SAMPLE_BYTES):
         if size >= _SAMPLE_BYTES // 2 and line >= header + (20 if size < 32 * _SAMPLE_BYTES else 3):
             return b"".join(chunks), False
         chunks.append(chunk)

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from fastframe.errors import DataError, show
+from fastframe.sources.csv.cells import present
 from fastframe.sources.csv.dialect import Row, take_sample
 from fastframe.sources.csv.header import find_header
 from fastframe.sources.csv.numbers import find_decimal
@@ -24,8 +25,8 @@ class Layout:
     positions: dict[str, int]
     header_line: int | None
     first_line: int
-    #: The first cells at each position.
-    sample: Sequence[Sequence[str]]
+    #: The first values at each position, joined so that thousands of open files take little memory.
+    sample: Sequence[str]
     #: The decimal mark that the options or the sample show, if they show one.
     decimal: str | None
     #: Whether an empty row between others is a row of gaps, and not mere spacing.
@@ -35,6 +36,9 @@ class Layout:
     def spare_positions(self) -> range:
         """The cells after a trailing separator."""
         return range(next(reversed(self.positions.values())) + 1, self.width)
+
+    def first_cells(self, position: int) -> list[str]:
+        return self.sample[position].split("\0") if self.sample[position] else []
 
     def describe(self, text: Text) -> list[str]:
         sep, quote = self.dialect.sep, self.dialect.quote
@@ -97,7 +101,7 @@ def detect_layout(text: Text) -> Layout:
         positions=dict(zip(labels, range(start, stop), strict=True)),
         header_line=header.line if header else None,
         first_line=first_line,
-        sample=columns,
+        sample=["\0".join(present(map(str.strip, column))[:100]) for column in columns],
         decimal=options.decimal or find_decimal(columns, options.thousands),
         keeps_empty_rows=width == 1 or any("" in column for column in columns[start:stop]),
     )

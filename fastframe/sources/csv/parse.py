@@ -17,6 +17,8 @@ from fastframe.sources.csv.layout import Layout
 from fastframe.sources.csv.scan import Block
 from fastframe.sources.csv.text import Text, as_array
 
+_STRING, _INT64 = pa.string(), pa.int64()
+
 
 @dataclass(frozen=True)
 class Screened:
@@ -59,6 +61,10 @@ class Parsed:
     bad_lines: list[int] = field(default_factory=list)
     empty_rows: int = 0
 
+    @property
+    def rows(self) -> int:
+        return len(self.columns[0])
+
 
 class Parser:
     """Parses blocks, on any thread. It converts numbers itself only where that cannot change a value."""
@@ -70,9 +76,11 @@ class Parser:
         self._text, self._layout = text, layout
         self._names = [str(position) for position in range(layout.width)]
         self._types = {str(position): kind for position, kind in types.items()}
-        self._integers = {name for name, kind in self._types.items() if kind == pa.int64()}
-        self._codes = {str(position) for position in may_be_codes if types[position] != pa.string()}
+        self._may_be_codes = set(map(str, may_be_codes))
         self._spare = [str(position) for position in layout.spare_positions]
+
+    def expect(self, position: int, kind: pa.DataType) -> None:
+        self._types[str(position)] = kind
 
     def __call__(self, block: Block) -> Parsed:
         block = block.trimmed()
@@ -94,13 +102,15 @@ class Parser:
         The answer holds only if every row has the right number of cells, which the parser then checks.
         """
         types = dict(self._types)
-        if not self._codes and not (self._integers and (b"x" in block.data or b"X" in block.data)):
+        integers = {name for name, kind in types.items() if kind == _INT64}
+        codes = {name for name in self._may_be_codes if types[name] != _STRING}
+        if not codes and not (integers and (b"x" in block.data or b"X" in block.data)):
             return types
         zeros = block.leading_zeros()
         following = as_array(block.data)[zeros + 1]
         for names, found in (
-            (self._integers, zeros[following | 0x20 == ord("x")]),
-            (self._codes, zeros[following <= ord("9")]),
+            (integers, zeros[following | 0x20 == ord("x")]),
+            (codes, zeros[following <= ord("9")]),
         ):
             if names and len(found):
                 types |= dict.fromkeys(names & self._names_at(block, found), pa.string())

@@ -11,7 +11,7 @@ from functools import cached_property
 import numpy as np
 
 from fastframe.sources.csv.options import WHITESPACE
-from fastframe.sources.csv.text import CR, LF, as_array, mark_line_ends
+from fastframe.sources.csv.text import CR, LF, Position, as_array, mark_line_ends
 
 SPACE, TAB, ZERO = b" \t0"
 #: Stands in for a separator that is not one byte, and for none at all.
@@ -73,6 +73,8 @@ class Block:
     #: Each quoted cell is `data[open:close]`. A last one that never closes has no entry in `closes`.
     opens: np.ndarray
     closes: np.ndarray
+    #: Where the next row starts in the file, if reading can begin there.
+    end: Position | None = None
 
     @classmethod
     def scan(cls, data: bytes, line: int, dialect: Dialect) -> Block:
@@ -110,9 +112,9 @@ class Block:
             return positions
         return positions[self.opens.searchsorted(positions) == self.closes.searchsorted(positions, "right")]
 
-    def head(self, size: int) -> Block:
+    def head(self, size: int, end: Position | None) -> Block:
         cells = self.opens.searchsorted(size)
-        return Block(self.data[:size], self.line, self.dialect, self.opens[:cells], self.closes[:cells])
+        return Block(self.data[:size], self.line, self.dialect, self.opens[:cells], self.closes[:cells], end)
 
     def row_stops(self) -> np.ndarray:
         return self.unquoted(np.flatnonzero(mark_line_ends(self.data))) + 1

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import codecs
 import itertools
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -36,6 +37,43 @@ def count_lines(data: bytes) -> int:
     return int(np.count_nonzero(mark_line_ends(data)))
 
 
+class Position(NamedTuple):
+    """The start of a line."""
+
+    offset: int
+    line: int
+    #: Counting the lines that `skiprows` names too.
+    physical_line: int
+
+
+START = Position(0, 0, 0)
+
+
+class Span(NamedTuple):
+    start: Position
+    #: An offset, or `None` for the end of the file.
+    stop: int | None
+
+
+class Chunk(NamedTuple):
+    line: int
+    #: Whole lines, each with its line end.
+    data: bytes
+    #: `None` if the file cannot seek.
+    end: Position | None
+    #: Whether `data` is the file's own bytes up to `end`.
+    verbatim: bool
+
+    def before(self, rest: bytes) -> Position | None:
+        """Where its last lines start, if that can be told."""
+        if not rest or self.end is None:
+            return self.end
+        if not self.verbatim or len(rest) > len(self.data):
+            return None
+        lines = count_lines(rest)
+        return Position(self.end.offset - len(rest), self.end.line - lines, self.end.physical_line - lines)
+
+
 @dataclass(frozen=True)
 class Text:
     """Everything above this class counts lines from 0, and only those that `chunks` yields."""
@@ -48,11 +86,30 @@ class Text:
             line = next(itertools.islice(itertools.filterfalse(skips, itertools.count()), line, None))
         return Place(self.file.name, line=line + 1)
 
-    def chunks(self, size: int) -> Iterator[tuple[int, bytes]]:
-        """The first line's number and about `size` bytes. Every chunk ends with a line end."""
-        skips = self.options.skips_line
-        line = physical_line = 0
-        for chunk in self._whole_lines(size):
+    @property
+    def can_seek(self) -> bool:
+        """Whether reading can start at any line."""
+        return not self.file.compressed and self._has_ascii_line_ends
+
+    @property
+    def _is_utf8(self) -> bool:
+        return self.options.encoding in ("utf-8", "utf-8-sig")
+
+    @property
+    def _has_ascii_line_ends(self) -> bool:
+        encoding = str(self.options.encoding)
+        has_state = encoding.startswith(("iso2022", "utf-7", "hz"))
+        return self._is_utf8 or ("\r\n".encode(encoding) == b"\r\n" and not has_state)
+
+    def chunks(self, size: int, span: Span | None = None) -> Iterator[Chunk]:
+        """About `size` bytes at a time."""
+        skips, can_seek = self.options.skips_line, self.can_seek
+        recodes = not self._is_utf8 and self._has_ascii_line_ends
+        _, line, physical_line = span.start if span else START
+        for raw, offset in self._whole_lines(size, span):
+            chunk = raw if raw.endswith((b"\n", b"\r")) else raw + b"\n"
+            if recodes and not chunk.isascii():
+                chunk = b"".join(self._recode([chunk]))
             count = kept = count_lines(chunk)
             if skips:
                 skipped = np.fromiter(map(skips, range(physical_line, physical_line + count)), bool, count)
@@ -60,10 +117,10 @@ class Text:
                     chunk = b"".join(itertools.compress(chunk.splitlines(keepends=True), ~skipped))
                     kept = count_lines(chunk)
             self._check_decodes(chunk, line)
+            end = Position(offset, line + kept, physical_line + count)
             if chunk:
-                yield line, chunk
-            line += kept
-            physical_line += count
+                yield Chunk(line, chunk, end if can_seek else None, chunk is raw)
+            _, line, physical_line = end
 
     def _check_decodes(self, chunk: bytes, line: int) -> None:
         if chunk.isascii():
@@ -80,16 +137,20 @@ class Text:
             remedy='Name the file\'s encoding, such as encoding="cp1252" or encoding="utf-16".',
         )
 
-    def _whole_lines(self, size: int) -> Iterator[bytes]:
+    def _whole_lines(self, size: int, span: Span | None) -> Iterator[tuple[bytes, int]]:
+        """Lines, and the offset at which they end. The file's last may lack its line end."""
         held: list[bytes | memoryview] = []
         held_bytes = 0
-        for index, piece in enumerate(self._utf8_pieces(size)):
-            if index == 0:
+        offset = span.start.offset if span else 0
+        pieces = self._pieces(size, span)
+        for piece in pieces if self._has_ascii_line_ends else self._recode(pieces):
+            at_start, offset = offset == 0, offset + len(piece)
+            if at_start and (self._is_utf8 or not self._has_ascii_line_ends):
                 piece = piece.removeprefix(codecs.BOM_UTF8)
             # A CR in the last place may be half of a CRLF.
             cut = piece.rfind(b"\n") + 1 or piece.rfind(b"\r", 0, -1) + 1
             if cut:
-                yield b"".join([*held, memoryview(piece)[:cut]])
+                yield b"".join([*held, memoryview(piece)[:cut]]), offset - len(piece) + cut
                 held, held_bytes = [], 0
             held.append(piece[cut:])
             held_bytes += len(piece) - cut
@@ -100,20 +161,27 @@ class Text:
                     remedy="Check that the file is a CSV, or save the table as Parquet.",
                 )
         if held_bytes:
-            yield b"".join([*held, b"\n"])
+            yield b"".join(held), offset
 
-    def _utf8_pieces(self, size: int) -> Iterator[bytes]:
+    def _pieces(self, size: int, span: Span | None) -> Iterator[bytes]:
         with self.file.open() as stream:
-            pieces = iter(lambda: self._read(stream, size), b"")
-            if self.options.encoding in ("utf-8", "utf-8-sig"):
-                yield from pieces
+            if span is None:
+                yield from iter(lambda: self._read(stream, size), b"")
                 return
-            try:
-                # A byte that does not decode comes out as invalid UTF-8, to be reported with its line.
-                for text in codecs.iterdecode(pieces, str(self.options.encoding), "surrogateescape"):
-                    yield text.encode(errors="surrogatepass")
-            except UnicodeError:
-                yield b"\xff"
+            stream.seek(span.start.offset)
+            stop = stream.size() if span.stop is None else span.stop
+            # A section is most often a block and a few bytes.
+            size = max(size, (stop - span.start.offset) // max((stop - span.start.offset) // size, 1) + 1)
+            for offset in range(span.start.offset, stop, size):
+                yield self._read(stream, min(size, stop - offset))
+
+    def _recode(self, pieces: Iterable[bytes]) -> Iterator[bytes]:
+        try:
+            # A byte that does not decode comes out as invalid UTF-8, to be reported with its line.
+            for text in codecs.iterdecode(pieces, str(self.options.encoding), "surrogateescape"):
+                yield text.encode(errors="surrogatepass")
+        except UnicodeError:
+            yield b"\xff"
 
     def _read(self, stream: pa.NativeFile, size: int) -> bytes:
         try:

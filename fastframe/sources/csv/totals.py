@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import math
 import re
+from collections import defaultdict
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from fastframe.sources.csv.cells import Kind, kind_of
+from fastframe.sources.csv.columns import Form, Survey
 from fastframe.sources.csv.dialect import split_rows
 from fastframe.sources.csv.scan import Block
 
@@ -29,11 +31,29 @@ def labelled_totals(block: Block) -> list[int]:
     return [position for position, cell in enumerate(cells) if kind_of(cell) is Kind.NUMBER]
 
 
-def ends_with_its_sum(column: pa.ChunkedArray) -> bool:
-    if len(column) < 3 or not (pa.types.is_integer(column.type) or pa.types.is_floating(column.type)):
-        return False
-    numbers = column.cast(pa.float64(), safe=False)
-    last, others = numbers[-1].as_py(), pc.sum(numbers[:-1]).as_py()
-    # Spreadsheets add before they round for display.
-    tolerance = 1e-3 if pa.types.is_floating(column.type) else 1e-12
-    return bool(last and others) and math.isclose(last, others, rel_tol=tolerance)
+class Sums:
+    """A column's sum and last cell in each spelling, gathered a block at a time."""
+
+    def __init__(self) -> None:
+        self._sums: defaultdict[int, float] = defaultdict(float)
+        self._last: dict[int, float | None] = {}
+
+    def add(self, survey: Survey) -> None:
+        if len(survey.cells):
+            self._last = {}
+        for spelling, (values, _) in survey.readings.items():
+            if values is not None and len(values) and _is_number(values.type):
+                self._sums[spelling] += pc.sum(values.cast(pa.float64(), safe=False)).as_py() or 0
+                self._last[spelling] = values[-1].as_py()
+
+    def total(self, form: Form | None) -> float | None:
+        """The last cell, if it is the sum of the others."""
+        if form is None or form.spelling is None or not (last := self._last.get(form.spelling)):
+            return None
+        # Spreadsheets add before they round for display.
+        tolerance = 1e-3 if pa.types.is_floating(form.type) else 1e-12
+        return last if math.isclose(last, self._sums[form.spelling] - last, rel_tol=tolerance) else None
+
+
+def _is_number(kind: pa.DataType) -> bool:
+    return pa.types.is_integer(kind) or pa.types.is_floating(kind)
