@@ -89,7 +89,7 @@ class _Sharing:
             return f"it holds {array.dtype}, and the result is {name_of(dtype)}"
         if not array.flags.aligned or any(stride < 0 or stride % array.itemsize for stride in array.strides):
             return "its values are not aligned, or run backwards"
-        if any(stride == 0 and size > 1 for size, stride in zip(array.shape, array.strides, strict=True)):
+        if array.size and _may_overlap(array):
             return "one value stands for many"
         if array.size and not is_private_and_writable(array):
             return "it is not known to be private and writable, so a write could crash or alter a file"
@@ -120,6 +120,16 @@ class _Sharing:
             array = array[:, None] if array.ndim == 1 else array
         shared = self.share(array, dtype or FROM_NUMPY[array.dtype])
         return None if shared is None else torch.from_numpy(shared)
+
+
+def _may_overlap(array: np.ndarray) -> bool:
+    """As in a broadcast or a sliding window, where an in-place operation would apply twice."""
+    extent = array.itemsize
+    for stride, size in sorted(zip(array.strides, array.shape, strict=True)):
+        if size > 1 and stride < extent:
+            return True
+        extent += stride * (size - 1)
+    return False
 
 
 class _Writable:

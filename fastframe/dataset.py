@@ -102,6 +102,9 @@ class Dataset(torch.utils.data.Dataset[Any]):
         if call.wrapper is not None:
             return [call.wrapper[index] for index in call.indices]
         collated = collates_plainly(self, call.collate_fn)
+        # Trainer removes keys from rows, and a batch of packs has more keys than its rows, which must stay.
+        if call.kept is not None and isinstance(self._view.encoding.root, Packs):
+            collated = False
         # A subclass that overrides both methods calls this one for the base class's rows.
         if overrides_rows(self) and type(self).__getitems__ is Dataset.__getitems__:
             rows = [self[index] for index in indices]

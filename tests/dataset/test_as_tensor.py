@@ -197,6 +197,7 @@ def test_arrow_memory_is_held_for_as_long_as_the_tensor_and_no_longer():
         (np.arange(3), {"dtype": torch.float32}, "holds int64"),
         (np.arange(3), {"device": "meta"}, "not on meta"),
         (np.broadcast_to(1.0, 3), {}, "one value stands for many"),
+        (np.lib.stride_tricks.sliding_window_view(np.arange(4), 2), {}, "one value stands for many"),
         (np.arange(3)[::-1], {}, "rearranged"),
         (np.arange(3, dtype=">i4"), {}, "converted"),
         ([1, 2], {}, "converted"),

@@ -86,6 +86,15 @@ def test_the_trainers_collator_gets_one_gather_without_the_removed_keys(dataset,
     assert_same(batch, {"padded": expected_batch(range(3))["padded"]})
 
 
+@pytest.mark.one_backend
+def test_the_trainers_collator_keeps_the_boundaries_of_packs():
+    from transformers.trainer_utils import RemoveColumnsCollator
+
+    packs = ff.Dataset({"ids": [[1, 2], [3], [4, 5, 6]]}).pack("ids", 3)
+    collator = RemoveColumnsCollator(packs.collate, ["input_ids", "labels", "position_ids"])
+    assert_same(list(DataLoader(packs, 2, collate_fn=collator)), [packs[:]])
+
+
 @BOTH_LOADERS
 def test_a_transform_gets_whole_batches(loader):
     dataset = open_dataset(transform=lambda batch: len(batch["id"]))
