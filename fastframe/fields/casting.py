@@ -16,6 +16,9 @@ from fastframe.dtypes import FROM_NUMPY, TO_NUMPY, name_of
 from fastframe.errors import DataError, Place, TextInNumbers
 from fastframe.fields.kinds import NUMERIC, decoded, kind_of, numpy_name, value_kind
 
+NUMBER_TEXT = r"^\s*[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?\s*$"
+
+_PLAIN_CELLS = (int, float, np.number, np.bool_, type(None))
 _INT64_MAX = 2**63 - 1
 _MICROSECONDS = {"s": 10**6, "ms": 1000, "us": 1}
 
@@ -25,19 +28,31 @@ def refuse(bad: np.ndarray, values: np.ndarray, problem: str, remedy: str) -> No
     raise DataError(problem, place=Place(row=position), value=values.flat[position].item(), remedy=remedy)
 
 
+def _first_non_number(column: pa.ChunkedArray) -> int:
+    """Among numbers, or text that spells them, the cell to blame is the odd one out."""
+    if value_kind(column.type) == "text":
+        odd = pc.invert(pc.match_substring_regex(decoded(column), NUMBER_TEXT))
+        position = pc.index(odd, True).as_py()
+    else:
+        cells = (cell.as_py() for cell in column)
+        position = next((at for at, cell in enumerate(cells) if not isinstance(cell, _PLAIN_CELLS)), -1)
+    return position if position >= 0 else pc.index(column.is_valid(), True).as_py()
+
+
 def require_numbers(column: pa.ChunkedArray) -> None:
     kind = value_kind(column.type)
     if kind in NUMERIC or column.null_count == len(column):
         return
-    position = pc.index(column.is_valid(), True).as_py()
-    raise TextInNumbers(
-        "this is text, where numbers are needed" if kind == "text" else "this value has no tensor form",
-        place=Place(row=position),
-        value=column[position].as_py(),
-        remedy=(
-            "Leave the column out, or give it a field of its own: ff.Categorical, ff.Label or its bare name"
-        ),
-    )
+    position = _first_non_number(column)
+    value = column[position].as_py()
+    problem = "this is text, where numbers are needed"
+    remedy = "Correct the value, or give the column a field of its own: ff.Categorical, ff.Label or its name"
+    if isinstance(value, _PLAIN_CELLS):
+        problem = "no 64-bit type holds all the numbers of this column exactly"
+        remedy = "Convert the column to floats, or to text"
+    elif not isinstance(value, str):
+        problem = "this value has no tensor form"
+    raise TextInNumbers(problem, place=Place(row=position), value=value, remedy=remedy)
 
 
 def _bits(bitmap: pa.Buffer, chunk: pa.Array) -> np.ndarray:
@@ -164,16 +179,9 @@ def _chunk_to_numpy(chunk: pa.Array, dtype: torch.dtype, fill: float | None, exa
         and values.dtype.kind in "iu"
         and (bad := rounded_in(values, dtype)).any()
     ):
-        remedy = (
-            "Keep it exact with ff.Numeric(column, dtype=torch.int64, fill=-1), and ff.Mask(column) for "
-            "the gaps"
-        )
-        refuse(
-            bad,
-            values,
-            "the column needs float64, for its gaps or its neighbours, which would round this integer",
-            remedy,
-        )
+        problem = "the column needs float64, for its gaps or its neighbours, which would round this integer"
+        remedy = "Keep it exact with ff.Numeric(column, dtype=torch.int64, fill=-1), and ff.Mask(column)"
+        refuse(bad, values, problem, remedy)
     result = cast(values, dtype)
     if missing is not None:
         result[missing] = cast_constant(np.nan if fill is None else fill, dtype, "fill")[0]

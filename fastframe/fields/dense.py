@@ -81,8 +81,13 @@ class Presence(Part):
         return ((name, False) for name in self.columns)
 
     def stored(self, columns: Columns, joined: torch.dtype) -> Stored:
+        # Where a column is also read as numbers, its gaps are those that the numbers have.
+        read = [
+            (columns.numbers if name in columns.numbers else columns.natural)[name] for name in self.columns
+        ]
+
         def block(start: int, stop: int) -> list[np.ndarray]:
-            return [cast(~is_missing(columns.natural[name][start:stop]), joined) for name in self.columns]
+            return [cast(~is_missing(column[start:stop]), joined) for column in read]
 
         return Lane(TO_NUMPY[joined], self.width, block)
 

@@ -39,7 +39,9 @@ def _comparable(column: pa.ChunkedArray) -> pa.ChunkedArray:
         if column.type.scale <= 0:
             return column.cast(pa.large_string())
     if kind in ("float", "decimal"):
-        column = pc.add(column.cast(pa.float64()), 0.0)  # -0.0 becomes 0.0
+        # float32 stays, so that a served 0.1 can be rounded to the value that was trained on.
+        floats = pa.float32() if kind == "float" and column.type != pa.float64() else pa.float64()
+        column = pc.add(column.cast(floats), pa.scalar(0, floats))  # -0.0 becomes 0.0
         return pc.if_else(pc.is_nan(column), None, column)
     if pa.types.is_date(column.type):
         return column.cast(pa.date32(), safe=False)
@@ -104,7 +106,22 @@ def _blocks(column: pa.ChunkedArray) -> Iterator[tuple[slice, pa.Array]]:
             done += len(block)
 
 
+def _argsort(keys: np.ndarray) -> np.ndarray:
+    """For uint64. NumPy sorts 16-bit keys by radix, and two such passes over the top bits do most of it."""
+    keys = keys - keys.min()
+    dropped = max(int(keys.max()).bit_length() - 32, 0)
+    low, high = ((keys >> np.uint64(dropped + shift)).astype(np.uint16) for shift in (0, 16))
+    order = low.argsort(kind="stable")
+    order = order.take(high.take(order).argsort(kind="stable"))
+    # A stable sort has little to do on keys that are nearly in order.
+    return order.take(keys.take(order).argsort(kind="stable")) if dropped else order
+
+
 def _sort_order(values: pa.Array) -> np.ndarray:
+    if len(values) < 2:
+        return np.arange(len(values))
+    if values.type == pa.int64():
+        return _argsort(as_bytes(values)[0][: 8 * len(values)].view(np.uint64) ^ np.uint64(1 << 63))
     if kind_of(values.type) in ("text", "bytes"):
         # Sorting eight bytes as one integer is several times quicker, and enough unless two tie.
         data, offsets = as_bytes(values)
@@ -112,7 +129,7 @@ def _sort_order(values: pa.Array) -> np.ndarray:
         words = np.ndarray(len(padded) - 7, ">u8", padded, strides=1)[offsets[:-1]].astype(np.uint64)
         spare = (8 * (8 - np.minimum(np.diff(offsets), 8))).astype(np.uint64)
         prefixes = words >> spare << spare
-        order = prefixes.argsort()
+        order = _argsort(prefixes)
         if np.diff(prefixes[order]).all():
             return order
     return to_numpy(pa.chunked_array([pc.sort_indices(values)]), torch.int64)
@@ -124,6 +141,7 @@ def _by_hashing(column: pa.ChunkedArray) -> tuple[np.ndarray, pa.Array]:
         numbering.add(*as_bytes(block), codes[rows])
     buffers = [pa.py_buffer(numbering.offsets)] if kind_of(column.type) in ("text", "bytes") else []
     seen = pa.Array.from_buffers(column.type, numbering.found, [None, *buffers, pa.py_buffer(numbering.data)])
+    del numbering  # Its table is the largest thing here, and the sort needs room.
     order = _sort_order(seen)
     ranks = np.zeros(len(order) + 1, np.int32)
     ranks[order + 1] = np.arange(1, len(order) + 1)

@@ -2,17 +2,22 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from fastframe.errors import DataError
 from fastframe.fields import saving
+from fastframe.fields.coding import Coding
+from fastframe.fields.conforming import Trained, read_like
 from fastframe.fields.dense import Dense
-from fastframe.fields.form import Form, Group
-from fastframe.fields.reading import locating, read_like
-from fastframe.sources import Source
+from fastframe.fields.form import Columns, Form, Group
+from fastframe.fields.reading import locating
+from fastframe.fields.serving import few_rows
+from fastframe.sources import Source, open_source
 from fastframe.sources.names import NameIndex
 from fastframe.store.plan import Plan, Planner
 from fastframe.store.store import Store
@@ -35,12 +40,41 @@ class Encoding:
         return Encoding(self.features, None, self.types)
 
     @functools.cached_property
-    def _kinds(self) -> dict[str, str]:
-        return {name: column.kind for name, column in self.types.items()}
+    def codings(self) -> dict[str, Coding]:
+        """Each column's first coding."""
+        codings: dict[str, Coding] = {}
+        for part in self.parts():
+            for coding in filter(None, getattr(part, "codings", [getattr(part, "coding", None)])):
+                codings.setdefault(coding.column, coding)
+        return codings
+
+    @functools.cached_property
+    def _uses(self) -> dict[tuple[str, bool], Trained]:
+        features = {name for name, _ in self.features.uses()}
+        known = {name: coding.vocabulary for name, coding in self.codings.items()}
+        return {
+            (name, numeric): Trained(
+                name, self.types[name].kind, numeric, name not in features, known.get(name)
+            )
+            for name, numeric in self.root.uses()
+        }
 
     @property
     def as_json(self) -> dict[str, Any]:
         return {"features": saving.dump(self.features), "label": saving.dump(self.label)}
+
+    @classmethod
+    def from_json(cls, document: Mapping[str, Any]) -> Encoding:
+        types = {name: ColumnType(*entry) for name, entry in document["columns"].items()}
+        if not all(isinstance(word, str) for column in types.values() for word in column):
+            raise TypeError("a column's type is not text")
+        label = None if document["label"] is None else saving.load_form(document["label"])
+        encoding = cls(saving.load_form(document["features"]), label, types)
+        if len({part.key for part in encoding.parts()}) < sum(1 for _ in encoding.parts()):
+            raise ValueError("two fields have the same key")
+        if unknown := {name for name, _ in encoding.root.uses()} - types.keys():
+            raise ValueError(f"no type is given for the columns {sorted(unknown)}")
+        return encoding
 
     def matches(self, other: Encoding) -> bool:
         """Whether both make the same batch of the same rows."""
@@ -48,11 +82,24 @@ class Encoding:
 
     def pack(self, source: Source, refittable: bool) -> Store:
         """New data, read and stored as the training data was."""
-        columns = read_like(source, self.root, self._kinds, refittable)
+        columns = read_like(source, self._uses, refittable)
         with locating(source):
-            store = Store(columns.rows, dict(self.root.stored(columns)))
-            self.root.verify(store)
+            return self._store(columns)
+
+    def _store(self, columns: Columns) -> Store:
+        store = Store(columns.rows, dict(self.root.stored(columns)))
+        self.root.verify(store)
         return store
+
+    def encode(self, source: Any, reading: Mapping[str, Any]) -> Any:
+        """All rows as one batch."""
+        store = None
+        if not reading and (served := few_rows(source, self._uses)) is not None:
+            # The long way then raises the error again, and knows its row and column.
+            with contextlib.suppress(DataError):
+                store = self._store(served)
+        store = store or self.pack(open_source(source, **reading), refittable=False)
+        return self.plan(Planner(store)).batch(np.arange(store.rows))
 
     def fit(self, store: Store, rows: np.ndarray | None) -> Encoding:
         label = None if self.label is None else self.label.fit(store, rows)

@@ -33,6 +33,14 @@ class Columns:
     #: False where the store serves one batch, so that it can hold finished ids.
     refittable: bool = True
 
+    def few_cells(self, name: str) -> list[Any] | None:
+        """The column as Python cells, where a few rows were served that way."""
+        return None
+
+    def few_numbers(self, names: Sequence[str]) -> pa.ChunkedArray | None:
+        """The columns' values in one array, row after row, where a few rows of plain numbers were served."""
+        return None
+
 
 class Form(ABC):
     """One node of a batch. Forms are immutable; `key` attributes name their data in the store."""

@@ -82,6 +82,9 @@ class Ids(Part):
 
     def stored(self, columns: Columns, joined: torch.dtype) -> Stored:
         def encode(coding: Coding) -> tuple[np.ndarray, pa.Array | None]:
+            cells = columns.few_cells(coding.column)
+            if cells is not None and (ids := coding.few_ids(cells)) is not None:
+                return ids, None
             with Blame(coding.column):
                 return coding.codes(columns.natural[coding.column], columns.refittable)
 

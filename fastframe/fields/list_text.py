@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import ast
 import contextlib
+import json
+import re
 
 import numpy as np
 import pyarrow as pa
@@ -22,6 +24,11 @@ _ITEMS = rf"\s*(?:{_NUMBER}(?:(?:\s*,\s*|\s+){_NUMBER})*\s*,?\s*)?"
 _FLAT_NUMBERS = (
     rf"^\s*(?:\[{_ITEMS}\]|\({_ITEMS}\)|\{{{_ITEMS}\}}|(?:{_NUMBER}\s*)?|{_NUMBER}(?:\s+{_NUMBER})+\s*)$"
 )
+_WORD = r"""(?:'[^'\\\x00]*'|"[^"\\\x00]*")"""
+_FLAT_WORDS = rf"^\s*(?:\[\s*(?:{_WORD}(?:(?:\s*,\s*|\s+){_WORD})*\s*,?\s*)?\]\s*)?$"
+_TOKEN = re.compile(r"""b?'(?:[^'\\]|\\.)*'|b?"(?:[^"\\]|\\.)*"|[^\s\[\](),'"]+|\S""", re.DOTALL)
+# As `ast.literal_eval` takes them. It must refuse the dots that stand for the middle of a long array.
+_SPELLINGS = {"nan": "None", "null": "None", "inf": "1e999", "-inf": "-1e999", "...": "?"}
 
 
 def _as_text(column: pa.ChunkedArray) -> pa.Array:
@@ -57,25 +64,63 @@ def _parse_numbers(words: pa.Array) -> pa.Array:
     return words.cast(pa.float64())
 
 
+def _parse_words(text: pa.Array) -> pa.ChunkedArray:
+    """Each item is ended by a NUL, and what follows the last one is dropped."""
+    ended = pc.replace_substring_regex(text, r"""[^'"]*(?:'([^']*)'|"([^"]*)")""", "\\1\\2\0")
+    pieces = pc.split_pattern(ended.fill_null(""), "\0")
+    ends = offsets_of(to_numpy(pa.chunked_array([pc.list_value_length(pieces)]), torch.int64))
+    kept = np.ones(ends[-1], bool)
+    kept[ends[1:] - 1] = False
+    return _as_lists(ends - np.arange(len(ends)), pieces.flatten().filter(kept))
+
+
+def _as_python(text: str) -> str:
+    """NumPy prints no commas, and Python would join its neighbouring strings into one."""
+    tokens: list[str] = []
+    for token in _TOKEN.findall(text):
+        if tokens and tokens[-1] not in "[(," and token not in "]),":
+            tokens.append(",")
+        tokens.append(_SPELLINGS.get(token, token))
+    return "".join(tokens)
+
+
 def _parse_literal(row: int, text: str | None) -> object:
     if text is None or not text.strip():
         return None
-    with contextlib.suppress(ValueError, SyntaxError, TypeError, MemoryError, RecursionError):
-        if isinstance(cell := ast.literal_eval(text.strip()), (list, tuple)):
-            return cell
+    problem = "this text is not a list"
     remedy = "Write lists as [1, 2, 3], or split text with ff.Categorical(column, sep=...)"
-    raise DataError("this text is not a list", place=Place(row=row), value=text, remedy=remedy)
+    with contextlib.suppress(ValueError, SyntaxError, TypeError, MemoryError, RecursionError):
+        try:
+            cell = json.loads(text)
+        except ValueError:
+            cell = ast.literal_eval(_as_python(text))
+        if isinstance(cell, (list, tuple)):
+            return cell
+    if "..." in text:
+        problem = "this list was cut short when it was printed"
+        remedy = "Write the file again from whole lists, or as Parquet"
+    raise DataError(problem, place=Place(row=row), value=text, remedy=remedy)
+
+
+def _all_match(text: pa.Array, pattern: str) -> bool:
+    return bool(pc.all(pc.match_substring_regex(text, pattern), min_count=0).as_py())
 
 
 def parse_lists(column: pa.ChunkedArray, name: str) -> pa.ChunkedArray:
     """Cells such as `[1, 2, 3]`, `[[1], [2, 3]]` or `['a', 'b']`. A blank cell is an empty list."""
     text = _as_text(column)
-    if pc.all(pc.match_substring_regex(text, _FLAT_NUMBERS), min_count=0).as_py():
+    if _all_match(text, _FLAT_NUMBERS):
         spaced = pc.replace_substring(pc.utf8_trim(pc.utf8_trim_whitespace(text), "[](){}"), ",", " ")
         offsets, words = _without_blanks(pc.ascii_split_whitespace(spaced))
         return _as_lists(offsets, _parse_numbers(words))
-    # Nesting, quotes and escapes need a real parser, which runs once for each row.
-    cells = cells_to_arrow([_parse_literal(row, cell) for row, cell in enumerate(text.to_pylist())], name)
-    if kind_of(leaf_type(cells.type)) == "other":
+    if _all_match(text, _FLAT_WORDS):
+        return _parse_words(text)
+    # Nesting and escapes need a real parser, which runs once for each row. It tries first the cell that
+    # the pattern refused, so that an error names that one.
+    cells = text.to_pylist()
+    odd = pc.index(pc.match_substring_regex(text, _FLAT_NUMBERS), False).as_py()
+    _parse_literal(odd, cells[odd])
+    lists = cells_to_arrow([_parse_literal(row, cell) for row, cell in enumerate(cells)], name)
+    if kind_of(leaf_type(lists.type)) == "other":
         raise DataError("the lists mix values of several kinds", remedy="Keep to numbers, or to text")
-    return cells if isinstance(cells, pa.ChunkedArray) else pa.chunked_array([cells])
+    return pa.chunked_array([lists])

@@ -34,7 +34,8 @@ def _expm1(values: np.ndarray) -> np.ndarray:
 
 def narrowed(leaves: list[pa.ChunkedArray], dtype: torch.dtype, extra: Iterable[float] = ()) -> torch.dtype:
     """The smallest dtype in which to store these values, and `extra`, for batches of `dtype`."""
-    if dtype.is_floating_point or dtype.itemsize < 4:
+    # NumPy would join a store of uint64 to one of int32 as floats.
+    if dtype.is_floating_point or dtype.itemsize < 4 or dtype is torch.uint64:
         return dtype
     ranges = threaded_map(integer_range, leaves, sum(map(len, leaves)))
     ends = [end for span in ranges if span is not None for end in span] + [int(value) for value in extra]
@@ -77,7 +78,7 @@ class Numbers(Part):
         return None if isinstance(self.fill, str) else self.fill
 
     @property
-    def _needs_fit(self) -> bool:
+    def needs_fit(self) -> bool:
         return self._statistic is not None or self.scale in ("standard", "minmax")
 
     def _column_at(self, position: int) -> str:
@@ -92,7 +93,7 @@ class Numbers(Part):
 
     def _storage(self, columns: Columns, leaves: list[pa.ChunkedArray], joined: torch.dtype) -> torch.dtype:
         extra = [] if self._constant is None else [self._constant]
-        if not self._needs_fit:
+        if not self.needs_fit:
             return narrowed(leaves, joined, extra) if columns.refittable and joined is self.dtype else joined
         # Scaling needs the source's precision: times near 1.7e9 are 128 apart in float32.
         lossless = (
@@ -104,7 +105,7 @@ class Numbers(Part):
         return torch.float32 if lossless else torch.float64
 
     def _convert(self, leaf: pa.ChunkedArray, storage: torch.dtype) -> np.ndarray:
-        if self._needs_fit:
+        if self.needs_fit:
             if not self.dtype.is_floating_point:
                 to_numpy(leaf, self.dtype, 0)  # for its errors alone
             values = to_numpy(leaf, storage, self._constant, exact=not self.dtype.is_floating_point)
@@ -125,6 +126,10 @@ class Numbers(Part):
         )
 
     def stored(self, columns: Columns, joined: torch.dtype) -> Lane:
+        if not any(self.shapes) and (served := columns.few_numbers(self.columns)) is not None:
+            storage = self._storage(columns, [served], joined)
+            matrix = self._convert(served, storage).reshape(columns.rows, self.width)
+            return Lane(TO_NUMPY[storage], self.width, lambda start, stop: [matrix[start:stop]])
         leaves = []
         for name, shape in zip(self.columns, self.shapes, strict=True):
             with Blame(name):
@@ -145,7 +150,7 @@ class Numbers(Part):
         return Lane(TO_NUMPY[storage], self.width, block)
 
     def fit(self, store: Store, rows: np.ndarray | None) -> Part:
-        if not self._needs_fit:
+        if not self.needs_fit:
             return self
         blocks: Iterable[np.ndarray] = store.blocks(self.key, rows)
         if self.scale == "log1p":

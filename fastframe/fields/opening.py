@@ -77,8 +77,8 @@ def _warn_about_features(columns: Columns, features: tuple[str, ...]) -> None:
     notes = []
     if gaps := [name for name in names if found[name][0]]:
         notes.append(
-            f"Gaps in {spell_names(gaps)} are NaN in the batches; fill them with ff.Numeric(..., "
-            "fill='median')."
+            f"Gaps in {spell_names(gaps)} are NaN in the batches; "
+            "fill them with ff.Numeric(..., fill='median')."
         )
     if rounded := [name for name in names if found[name][1]]:
         notes.append(

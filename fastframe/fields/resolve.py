@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import itertools
 import numbers
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -85,6 +86,10 @@ def _match_field(source: Source, field: Any) -> Any:
         raise TypeError(f"a {type(field).__name__} takes one column name, not {show(selected)}")
     if selected is ...:
         return _with_selection(field, _Rest(excluded))
+    if isinstance(selected, (set, frozenset)) or not isinstance(selected, Iterable):
+        raise TypeError(
+            f"a {type(field).__name__} takes a column's name, a list of names or ..., not {show(selected)}"
+        )
     if not (names := match_names(source, selected)):
         raise ValueError(f"a {type(field).__name__} needs at least one column")
     return _with_selection(field, names)
@@ -92,15 +97,11 @@ def _match_field(source: Source, field: Any) -> Any:
 
 def _match_list(source: Source, items: list[Any]) -> Joined:
     fields: list[Any] = []
-    names: list[Any] = []
-    for item in [*items, None]:
-        if is_name(item):
-            names.append(item)
+    for named, run in itertools.groupby(items, is_name):
+        if named:
+            fields.append(Numeric(match_names(source, run)))
             continue
-        if names:
-            fields.append(Numeric(match_names(source, names)))
-            names = []
-        if item is not None:
+        for item in run:
             child = _match(source, item)
             if isinstance(child, (dict, tuple)):
                 raise TypeError("a list of fields makes one matrix, so it cannot hold a tuple or a dict")

@@ -3,19 +3,23 @@
 from __future__ import annotations
 
 import dataclasses
+import functools
 import math
+import typing
 from typing import Any
 
 import pyarrow as pa
+import pyarrow.compute as pc
 import torch
 
 from fastframe.dtypes import TO_NUMPY, name_of
 from fastframe.fields.coding import Coding
 from fastframe.fields.dense import Dense, Presence
-from fastframe.fields.form import Group, Objects
+from fastframe.fields.form import Form, Group, Objects
 from fastframe.fields.ids import Ids, MultiHot
 from fastframe.fields.kinds import kind_of
 from fastframe.fields.numbers import Numbers
+from fastframe.fields.specs import MAX_BUCKETS, SCALES, STATISTICS
 from fastframe.fields.statistics import Scaling
 from fastframe.fields.uneven import PaddingMask, Uneven
 from fastframe.fields.vocabulary import Vocabulary
@@ -41,6 +45,7 @@ _VALUE_TYPES = {
     "bool": pa.bool_(),
     "int64": pa.int64(),
     "uint64": pa.uint64(),
+    "float32": pa.float32(),
     "float64": pa.float64(),
     "days": pa.date32(),
     "local_microseconds": pa.timestamp("us"),
@@ -62,9 +67,12 @@ def _dump_vocabulary(values: pa.Array) -> dict[str, Any]:
 
 
 def _load_vocabulary(tag: str, listed: list[Any]) -> Vocabulary:
-    if tag in ("bytes", "float64"):
+    if tag in ("bytes", "float32", "float64"):
         listed = [bytes.fromhex(value) if tag == "bytes" else load(value) for value in listed]
-    return Vocabulary(pa.array(listed, _VALUE_TYPES[tag]))
+    values = pa.array(listed, _VALUE_TYPES[tag])
+    if pc.count_distinct(values).as_py() < len(values):
+        raise ValueError("a vocabulary has a missing or repeated value")
+    return Vocabulary(values)
 
 
 def dump(value: Any) -> Any:
@@ -86,6 +94,44 @@ def dump(value: Any) -> Any:
     }
 
 
+_hints = functools.cache(typing.get_type_hints)
+
+
+def _is_of(value: Any, hint: Any) -> bool:
+    options = typing.get_args(hint)
+    if typing.get_origin(hint) is tuple:
+        return isinstance(value, tuple) and all(_is_of(item, options[0]) for item in value)
+    if options:
+        return any(_is_of(value, option) for option in options)
+    if hint is int:
+        return type(value) is int and value >= 0
+    return hint is Any or isinstance(value, (int, float) if hint is float else hint)
+
+
+def _is_consistent(entry: Any) -> bool:
+    match entry:
+        case Scaling(fill, shift, spread):
+            usable = all(map(math.isfinite, shift)) and all(0 < value < math.inf for value in spread)
+            return usable and len(fill) == len(shift) == len(spread)
+        case Numbers(scaling=scaling):
+            known = entry.scale in (None, *SCALES) and (
+                type(entry.fill) is not str or entry.fill in STATISTICS
+            )
+            fitted = entry.needs_fit and len(scaling.fill) == entry.width if scaling else not entry.needs_fit
+            return known and fitted and 0 < len(entry.columns) == len(entry.shapes)
+        case Coding(vocabulary=vocabulary, buckets=buckets):
+            return vocabulary is not None and (buckets is None or 0 < buckets <= MAX_BUCKETS)
+        case Ids(codings=codings):
+            return bool(codings)
+        case Dense(parts=parts, cell=cell):
+            return bool(parts) and (cell is None or math.prod(cell) == sum(part.width for part in parts))
+        case Group(children, keys):
+            return bool(children) and (keys is None or len(set(keys)) == len(children))
+        case Uneven(shape=shape, multiple_of=multiple_of):
+            return None in shape and multiple_of > 0
+    return True
+
+
 def load(value: Any) -> Any:
     if isinstance(value, list):
         return tuple(load(item) for item in value)
@@ -98,4 +144,17 @@ def load(value: Any) -> Any:
         return _DTYPES[value["value"]]
     if tag == "vocabulary":
         return _load_vocabulary(value["type"], value["values"])
-    return _CLASSES[tag](**{name: load(item) for name, item in value.items() if name != "is"})
+    loaded = _CLASSES[tag](**{name: load(item) for name, item in value.items() if name != "is"})
+    hints = _hints(_CLASSES[tag])
+    for field in dataclasses.fields(loaded):
+        if not _is_of(getattr(loaded, field.name), hints[field.name]):
+            raise TypeError(f"the {field.name!r} of a {tag!r} entry is not valid")
+    if not _is_consistent(loaded):
+        raise ValueError(f"the parts of a {tag!r} entry do not agree")
+    return loaded
+
+
+def load_form(value: Any) -> Form:
+    if not isinstance(form := load(value), Form):
+        raise TypeError("an entry is not a field")
+    return form

@@ -11,20 +11,29 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 import torch
 
 from fastframe.errors import DataError, Place, show
-from fastframe.fields import saving
 from fastframe.fields.coding import Coding
-from fastframe.fields.encoding import ColumnType, Encoding
+from fastframe.fields.encoding import Encoding
 from fastframe.fields.numbers import Numbers
+from fastframe.fields.resolve import is_name
 from fastframe.ragged import Ragged
-from fastframe.sources import open_source
 from fastframe.sources.names import NameIndex
-from fastframe.store.plan import Planner
 
 FORMAT = "fastframe.schema"
 VERSION = 1
+
+_DAMAGE = (
+    ValueError,
+    TypeError,
+    LookupError,
+    AttributeError,
+    OverflowError,
+    RecursionError,
+    pa.ArrowException,
+)
 
 
 class Schema:
@@ -45,9 +54,7 @@ class Schema:
 
     def encode(self, source: Any, *, label: bool = True, **reading: Any) -> Any:
         """All rows of `source` as one batch, encoded as in training. `label=False` leaves the label out."""
-        encoding = self._encoding if label else self._encoding.without_label
-        store = encoding.pack(open_source(source, **reading), refittable=False)
-        return encoding.plan(Planner(store)).batch(np.arange(store.rows))
+        return (self._encoding if label else self._encoding.without_label).encode(source, reading)
 
     def classes(self, column: str) -> list[Any]:
         """The values of a `Label` or `Categorical`, indexed by id. A `Categorical`'s 0 is `None`."""
@@ -56,15 +63,19 @@ class Schema:
 
     def cardinality(self, columns: Any) -> Any:
         """How many ids there are, as `nn.Embedding` needs: an int, or a list for a list of names."""
-        if isinstance(columns, (str, int)):
+        if is_name(columns):
             return self._coding(columns).cardinality
         return [self._coding(column).cardinality for column in columns]
 
     def decode(self, column: str, tensor: torch.Tensor | Ragged) -> Any:
         """Class values from ids, as nested lists; or scaled numbers in their original units, as float64."""
-        name = self._match(column, {**self._numbers, **self._codings}, "Numeric, Label or Categorical")
+        name = self._match(
+            column, {**self._numbers, **self._encoding.codings}, "Numeric, Label or Categorical"
+        )
         tensor = tensor if isinstance(tensor, Ragged) else torch.as_tensor(tensor)
-        is_number = name not in self._codings or (name in self._numbers and tensor.dtype.is_floating_point)
+        is_number = name not in self._encoding.codings or (
+            name in self._numbers and tensor.dtype.is_floating_point
+        )
         if is_number and isinstance(tensor, torch.Tensor):
             numbers = self._numbers[name].unscale(name, tensor)
             return numbers if tensor.is_mps else numbers.to(tensor.device)
@@ -94,7 +105,7 @@ class Schema:
             **self._encoding.as_json,
         }
         target = Path(os.path.realpath(os.path.expanduser(path)))
-        temporary = target.with_name(f".{uuid.uuid4().hex}.tmp")
+        temporary = target.with_name(f".{target.name[:40]}.{uuid.uuid4().hex}.tmp")
         try:
             with open(temporary, "x", encoding="utf-8") as file:
                 file.write(json.dumps(document, ensure_ascii=False, allow_nan=False))
@@ -112,13 +123,8 @@ class Schema:
             if document["format"] != FORMAT:
                 raise ValueError(f"its format is {show(document['format'])}")
             if document["version"] <= VERSION:
-                types = {name: ColumnType(*entry) for name, entry in document["columns"].items()}
-                schema = cls(
-                    Encoding(saving.load(document["features"]), saving.load(document["label"]), types)
-                )
-                repr(schema), schema.source_types
-                return schema
-        except (ValueError, TypeError, LookupError, AttributeError, OverflowError, RecursionError) as error:
+                return cls(Encoding.from_json(document))
+        except _DAMAGE as error:
             problem = f"this is not a fastframe schema, or it is damaged ({type(error).__name__}: {error})"
             raise DataError(problem, place=place, remedy="Save it again with ds.schema.save(path)") from error
         problem = f"the schema has format version {document['version']}, newer than this release's {VERSION}"
@@ -129,14 +135,6 @@ class Schema:
 
     def __repr__(self) -> str:
         return "\n".join(["Schema", *(f"  {path}: {form}" for path, form in self.outputs.items())])
-
-    @functools.cached_property
-    def _codings(self) -> dict[str, Coding]:
-        codings: dict[str, Coding] = {}
-        for part in self._encoding.parts():
-            for coding in filter(None, getattr(part, "codings", [getattr(part, "coding", None)])):
-                codings.setdefault(coding.column, coding)
-        return codings
 
     @functools.cached_property
     def _numbers(self) -> dict[str, Numbers]:
@@ -156,7 +154,7 @@ class Schema:
         return loose[0]
 
     def _coding(self, column: str | int) -> Coding:
-        return self._codings[self._match(column, self._codings, "Label or Categorical")]
+        return self._encoding.codings[self._match(column, self._encoding.codings, "Label or Categorical")]
 
 
 def encoding_of(schema: Schema) -> Encoding:

@@ -28,6 +28,9 @@ from fastframe.fields.uneven import PaddingMask, Uneven, sequence_cells
 from fastframe.fields.vocabulary import Vocabulary
 from fastframe.sources import cells_to_arrow
 
+# Enough rows to tell what type a hashed column's values have.
+_TYPE_SAMPLE = 1024
+
 
 def _plain(number: Any) -> Any:
     """A NumPy scalar as the Python one that JSON can hold."""
@@ -80,6 +83,11 @@ class Settler:
         return self._dense([tree], None if getattr(tree, "one_hot", False) else name)
 
     def label(self, tree: Any) -> Form:
+        """Here a bare column with no tensor form holds classes."""
+        if isinstance(tree, dict):
+            return Group(tuple(map(self.label, tree.values())), tuple(tree))
+        if isinstance(tree, tuple):
+            return Group(tuple(map(self.label, tree)))
         is_class = isinstance(tree, str) and not _has_tensor_form(self._columns.natural[tree])
         return self.form(Label(tree) if is_class else tree)
 
@@ -98,9 +106,17 @@ class Settler:
         return field.sep is not None or kind_of(self._columns.natural[name].type) == "list"
 
     def _coding(self, field: Categorical | Label, name: str, listed: bool) -> Coding:
-        if isinstance(field, Categorical):
-            return Coding(name, min_count=int(field.min_count), buckets=_plain(field.buckets), sep=field.sep)
+        if isinstance(field, Categorical) and field.buckets is None:
+            return Coding(name, min_count=int(field.min_count), sep=field.sep)
         with Blame(name):
+            if isinstance(field, Categorical):
+                column = self._columns.natural[name]
+                sample = column.slice(0, _TYPE_SAMPLE)
+                values = (
+                    sequence_cells(sample, name, Coding(name, sep=field.sep)).values if listed else sample
+                )
+                typed = Vocabulary(factorize(values)[1][:0])
+                return Coding(name, typed, buckets=_plain(field.buckets), sep=field.sep)
             if field.classes is not None:
                 classes = _listed_classes(field.classes, name)
             else:
@@ -179,9 +195,8 @@ class Settler:
                 dtypes.append(torch.bool)
             else:
                 raise TypeError(
-                    f"the sequence {show(names_of(field))} has no fixed width, so neither it nor its "
-                    "mask can be "
-                    "joined in a list; put them in a tuple or a dict"
+                    f"a sequence has no fixed width, so neither it nor its mask can be part of a matrix: "
+                    f"give {show(list(names_of(field)))} a place of its own in a tuple or a dict"
                 )
         cell = None if single is None else parts[0].shapes[0] if isinstance(parts[0], Numbers) else ()
         return Dense(tuple(parts), functools.reduce(promote, dtypes), cell)

@@ -13,6 +13,8 @@ from fastframe.dtypes import require_supported
 
 STATISTICS = ("mean", "median")
 SCALES = ("standard", "minmax", "log1p")
+# Every id then fits in int32.
+MAX_BUCKETS = 2**31 - 1
 
 
 def _require_count(name: str, value: object) -> None:
@@ -43,7 +45,8 @@ class Numeric:
 
     def __post_init__(self) -> None:
         require_supported(self.dtype)
-        if not (self.fill is None or isinstance(self.fill, numbers.Real) or self.fill in STATISTICS):
+        is_statistic = isinstance(self.fill, str) and self.fill in STATISTICS
+        if not (self.fill is None or isinstance(self.fill, numbers.Real) or is_statistic):
             raise ValueError(f"fill must be a number, 'mean' or 'median', not {self.fill!r}")
         if self.scale is not None and self.scale not in SCALES:
             raise ValueError(f"scale must be 'standard', 'minmax' or 'log1p', not {self.scale!r}")
@@ -72,6 +75,8 @@ class Categorical:
         _require_separator(self.sep)
         if self.buckets is not None:
             _require_count("buckets", self.buckets)
+            if self.buckets > MAX_BUCKETS:
+                raise ValueError(f"buckets can be at most {MAX_BUCKETS:,}, not {self.buckets:,}")
             if self.min_count != 1:
                 raise ValueError("buckets keeps no counts, so it cannot be combined with min_count")
 
@@ -91,7 +96,7 @@ class Label:
 
     def __post_init__(self) -> None:
         _require_separator(self.sep)
-        if isinstance(self.classes, (str, bytes, set, frozenset)):
+        if isinstance(self.classes, (str, bytes, set, frozenset, numbers.Number)):
             raise TypeError("classes must be a list of the class values, in the order of their ids")
         if self.classes is not None:
             listed = self.classes.tolist() if hasattr(self.classes, "tolist") else self.classes

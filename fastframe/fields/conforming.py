@@ -1,0 +1,145 @@
+"""Gives new data the column types of the training data, whatever its own few rows suggest."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Mapping
+from typing import NamedTuple
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from fastframe.errors import DataError, Place, TextInNumbers
+from fastframe.fields.blame import Blame
+from fastframe.fields.casting import is_missing
+from fastframe.fields.distinct import factorize
+from fastframe.fields.form import Columns
+from fastframe.fields.kinds import NUMERIC, decoded, value_kind
+from fastframe.fields.list_text import parse_lists
+from fastframe.fields.reading import locating, read_columns
+from fastframe.fields.vocabulary import Vocabulary, as_type
+from fastframe.sources import Source, Want, match_column
+from fastframe.sources.csv.cells import MISSING_MARKS
+from fastframe.sources.objects import OBJECT
+
+_NUMBER_TYPES = (pa.int64(), pa.uint64(), pa.float64())
+_PARSED_AS = {"instant": (pa.timestamp("us"),), "bool": (pa.bool_(), *_NUMBER_TYPES)}
+_TIMES = ("instant", "duration")
+
+
+class Trained(NamedTuple):
+    """One use of a column in training."""
+
+    name: str
+    kind: str
+    #: Whether it is read as numbers.
+    numeric: bool
+    is_label: bool
+    #: Its known values, if it has any.
+    vocabulary: Vocabulary | None
+
+    @property
+    def want(self) -> Want:
+        if self.numeric:
+            return Want.TEXT if self.kind == "list" else Want.NUMBERS
+        return Want.TEXT if self.kind in ("text", "list") else Want.NATURAL
+
+
+def _without_marks(column: pa.ChunkedArray) -> pa.ChunkedArray:
+    """Trimmed text, missing where a CSV's cell would be in a column of numbers."""
+    text = pc.utf8_trim_whitespace(decoded(column))
+    return pc.if_else(pc.is_in(text, pa.array(MISSING_MARKS, text.type)), None, text)
+
+
+def _parsed(column: pa.ChunkedArray, trained: str) -> pa.ChunkedArray:
+    text = _without_marks(column)
+    targets = _PARSED_AS.get(trained, _NUMBER_TYPES)
+    for target in targets:
+        with contextlib.suppress(pa.ArrowInvalid):
+            return text.cast(target)
+    values = text.cast(pa.large_string()).combine_chunks()
+    parsed = as_type(values, targets[-1])
+    row = pc.index(pc.xor(values.is_null(), parsed.is_null()), True).as_py()
+    if row < 0:
+        return pa.chunked_array([parsed])
+    problem = f"this is text, and the column held values of kind {trained!r} in training"
+    remedy = "Write times in ISO 8601, as in 2024-03-25" if trained == "instant" else "Correct the value"
+    raise TextInNumbers(problem, place=Place(row=row), value=column[row].as_py(), remedy=remedy)
+
+
+def _mixed_as_text(column: pa.ChunkedArray) -> pa.ChunkedArray:
+    """Rows of JSON may have 7 in one and "7" in the next. Other objects stay as they are."""
+    cells = column.to_pylist()
+    if not all(cell is None or isinstance(cell, (str, int, float)) for cell in cells):
+        return column
+    cells = [int(cell) if isinstance(cell, float) and cell.is_integer() else cell for cell in cells]
+    return pa.chunked_array([[cell if cell is None else str(cell) for cell in cells]], pa.large_string())
+
+
+def _spelt(column: pa.ChunkedArray, vocabulary: Vocabulary | None) -> pa.ChunkedArray:
+    codes, distinct = factorize(column)
+    if distinct.type == pa.bool_():
+        words = pa.array(map(str, distinct.to_pylist()), pa.large_string())
+    else:
+        words = as_type(distinct, pa.large_string()) if vocabulary is None else vocabulary.spell(distinct)
+    return pa.chunked_array([pa.concat_arrays([pa.nulls(1, words.type), words]).take(codes)])
+
+
+def _as_numbers(column: pa.ChunkedArray, trained: Trained) -> pa.ChunkedArray:
+    kind = value_kind(column.type)
+    if kind == "text":
+        return parse_lists(column, trained.name) if trained.kind == "list" else _parsed(column, trained.kind)
+    if kind in _TIMES and trained.kind not in (kind, "null") and column.null_count < len(column):
+        row = pc.index(column.is_valid(), True).as_py()
+        problem = f"this is a time, and the column held values of kind {trained.kind!r} in training"
+        raise DataError(problem, place=Place(row=row), value=column[row].as_py(), remedy="Correct the value")
+    return column
+
+
+def conform(column: pa.ChunkedArray, trained: Trained) -> pa.ChunkedArray:
+    if column.type.id == OBJECT.id and column.type == OBJECT and trained.kind != "other":
+        column = _mixed_as_text(column)
+    kind = value_kind(column.type)
+    if trained.numeric:
+        return _as_numbers(column, trained)
+    if kind == trained.kind:
+        return column
+    if kind == "text" and trained.kind == "instant":
+        return _parsed(column, trained.kind)  # A date in another spelling must not pass for an unseen one.
+    if kind == "text" and trained.kind in NUMERIC - {"null"}:
+        column = _without_marks(column)
+    if kind in ("float", "text") and is_missing(column).all():
+        return pa.chunked_array([pa.nulls(len(column))])
+    if trained.kind == "text" and kind in ("integer", "float", "decimal", "bool"):
+        return _spelt(column, trained.vocabulary)
+    return column
+
+
+def _match(source: Source, trained: Trained) -> str:
+    try:
+        return match_column(source, trained.name)
+    except DataError as error:
+        # A struct that is missing in every row shows no children, and stands for them all.
+        for parent in source.names:
+            if trained.name.startswith(f"{parent}."):
+                column = source.read({parent: Want.NATURAL})[0]
+                if source.typed and column.null_count == len(column):
+                    return parent
+        if trained.is_label:
+            error.remedy = f"Pass label=False if the data has no label. {error.remedy}"
+        raise
+
+
+def read_like(source: Source, uses: Mapping[tuple[str, bool], Trained], refittable: bool) -> Columns:
+    """The columns under their training names."""
+    matched = [(_match(source, trained), trained) for trained in uses.values()]
+    wants = [(found, trained.want) for found, trained in matched]
+    columns = read_columns(source, wants, allow_empty=not refittable)
+    natural: dict[str, pa.ChunkedArray] = {}
+    numbers: dict[str, pa.ChunkedArray] = {}
+    with locating(source):
+        for found, trained in matched:
+            read, kept = (columns.numbers, numbers) if trained.numeric else (columns.natural, natural)
+            with Blame(trained.name):
+                kept[trained.name] = conform(read[found], trained)
+    return Columns(columns.rows, natural, numbers, refittable)
