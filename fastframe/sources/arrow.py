@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
 from typing import Any
 
 import pyarrow as pa
@@ -10,7 +9,7 @@ import pyarrow as pa
 from fastframe.errors import DataError
 from fastframe.sources.base import Source
 from fastframe.sources.columns import open_one_column
-from fastframe.sources.leaves import Leaf, LeafSource, descend, schema_leaves
+from fastframe.sources.leaves import Leaf, LeafSource, descend, leaf_table, schema_leaves
 from fastframe.sources.normalise import Column, normalise, take
 
 
@@ -19,13 +18,14 @@ class ArrowTable(LeafSource):
 
     def __init__(self, table: pa.Table, description: str, rows: Column | None = None) -> None:
         super().__init__(schema_leaves(table.schema), description)
-        self._table = table
+        self._whole = table
         self._rows = rows
 
-    def _fetch(self, leaves: list[Leaf]) -> Iterator[Column]:
-        for leaf in leaves:
-            column = descend(self._table.column(leaf.position), leaf.keys)
-            yield column if self._rows is None else take(normalise(column), self._rows)
+    def _table(self, leaves: list[Leaf]) -> pa.Table:
+        columns = (descend(self._whole.column(leaf.position), leaf.keys) for leaf in leaves)
+        if self._rows is not None:
+            columns = (take(normalise(column), self._rows) for column in columns)
+        return leaf_table(columns, leaves)
 
 
 def open_arrow(data: Any) -> Source:

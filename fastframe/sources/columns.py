@@ -11,8 +11,7 @@ import torch
 
 from fastframe.errors import DataError, show
 from fastframe.sources.arrays import borrow, has_numpy_view, side_by_side, tensor_to_numpy
-from fastframe.sources.leaves import Leaf, LeafSource, make_leaf
-from fastframe.sources.normalise import Column
+from fastframe.sources.leaves import Leaf, LeafSource, leaf_table, make_leaf
 from fastframe.sources.values import is_a, leaf_keys, leaf_to_arrow
 
 
@@ -31,9 +30,11 @@ class Columns(LeafSource):
         )
         super().__init__(leaves, description)
 
-    def _fetch(self, leaves: list[Leaf]) -> Iterator[Column]:
-        for leaf in leaves:
-            yield leaf_to_arrow(self._columns[leaf.position], leaf.keys, leaf.name, self._owner)
+    def _table(self, leaves: list[Leaf]) -> pa.Table:
+        columns = (
+            leaf_to_arrow(self._columns[leaf.position], leaf.keys, leaf.name, self._owner) for leaf in leaves
+        )
+        return leaf_table(columns, leaves)
 
     def view(self, columns: Sequence[str]) -> np.ndarray | None:
         arrays = []

@@ -202,5 +202,5 @@ def _select(table: pa.Table, rows: np.ndarray, columns: Iterable[str]) -> pa.Tab
 def _read_section(
     section: Section, beside: Section | None, condition: _Condition, columns: list[str], most_bytes: int
 ) -> Iterator[pa.Table]:
-    tested = _tested(section.tables(most_bytes), beside and beside.tables(most_bytes), condition)
+    tested = _tested(section.tables(most_bytes), beside.tables(most_bytes) if beside else None, condition)
     return (_select(table, rows, columns) for table, rows in tested)

@@ -14,8 +14,7 @@ from fastframe.sources import pieces
 from fastframe.sources.base import Want, drain
 from fastframe.sources.binary import opened
 from fastframe.sources.file import File
-from fastframe.sources.leaves import Leaf, LeafSource, descend, leaf_type, schema_leaves
-from fastframe.sources.normalise import Column, normalise
+from fastframe.sources.leaves import FileSchema, Leaf, LeafSource, descend, leaf_table
 from fastframe.sources.pieces import Tables
 from fastframe.sources.sections import Section, file_changed
 
@@ -35,8 +34,8 @@ class IpcFile(LeafSource):
             # A stream that is cut between two batches would otherwise read as a shorter one.
             if self._magic == _MESSAGE and stream.read_at(8, max(stream.size() - 8, 0)) != _END_OF_STREAM:
                 raise ValueError("the stream has no end marker")
-            self._schema = self._reader(stream, []).schema
-            super().__init__(schema_leaves(self._schema), f"Arrow file {file.name}", file.name)
+            self._schema = FileSchema.of(self._reader(stream, []).schema)
+            super().__init__(self._schema.leaves, f"Arrow file {file.name}", file.name)
         #: From the last whole scan: each batch's number or offset, and its rows.
         self._batches: list[tuple[int, int]] = []
         #: By column, its decoded size.
@@ -52,11 +51,11 @@ class IpcFile(LeafSource):
         return open_ipc(stream, options=pa.ipc.IpcReadOptions(included_fields=positions))
 
     def stored_types(self, columns: Mapping[str, Want]) -> list[pa.DataType]:
-        return [leaf_type(self._schema, self._leaf(name)) for name in columns]
+        return [self._schema.read_type(self._leaf(name)) for name in columns]
 
-    def _fetch(self, leaves: list[Leaf]) -> list[Column]:
+    def _table(self, leaves: list[Leaf]) -> pa.Table:
         with opened(self._source, "Arrow") as stream:
-            return _checked(self._reader(stream, _positions(leaves)).read_all(), leaves).columns
+            return _checked(self._reader(stream, _positions(leaves)).read_all(), leaves)
 
     def pieces(self, columns: Mapping[str, Want]) -> Tables:
         batches: dict[int, int] = {}
@@ -75,7 +74,7 @@ class IpcFile(LeafSource):
         read = partial(self._tables, [self._leaf(name) for name in columns])
         total, nbytes = sum(rows for _, rows in self._batches), sum(self._sizes[name] for name in columns)
         # A stream may replace a dictionary anywhere, so its batches depend on all that went before.
-        in_order = self._magic == _MESSAGE and "dictionary<" in str(self._schema.types)
+        in_order = self._magic == _MESSAGE and "dictionary<" in str(self._schema.arrow.types)
         whole = total and (self._source.compressed or in_order or self._magic == b"FEA1")
         batches = [(None, total)] if whole else self._batches
         return [Section(rows, nbytes * rows // total, partial(read, at), self._file) for at, rows in batches]
@@ -141,5 +140,4 @@ def _checked(table: pa.Table, leaves: list[Leaf]) -> pa.Table:
     # The reader trusts the file's offsets, and a damaged one would point outside the buffers.
     table.validate(full=True)
     columns = dict(zip(_positions(leaves), table.columns, strict=True))
-    cells = [normalise(descend(columns[leaf.position], leaf.keys)) for leaf in leaves]
-    return pa.Table.from_arrays(cells, [leaf.name for leaf in leaves])
+    return leaf_table((descend(columns[leaf.position], leaf.keys) for leaf in leaves), leaves)

@@ -59,6 +59,20 @@ class JoinedColumn:
                 self._give_up(_cannot_hold(self.type, error), file)
             return None
 
+    def join(self, columns: list[pa.ChunkedArray], files: list[str | None]) -> pa.ChunkedArray | None:
+        """Each file's whole column, as one. `None` if they must be read again as text."""
+        for column, file in zip(columns, files, strict=True):
+            self.admit(column, file)
+        while not self.as_text:
+            chunks = []
+            for column, file in zip(columns, files, strict=True):
+                if (cast := self.cast(column, file)) is None:
+                    break
+                chunks += cast
+            else:
+                return pa.chunked_array(chunks, self.type)
+        return None
+
     def _give_up(self, problem: str, file: str | None) -> None:
         if not self._inferred:
             raise conflict(problem, file, self.name) from None

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import sys
 from abc import abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any
 
+import pyarrow as pa
+
 from fastframe.sources.columns import pandas_columns
-from fastframe.sources.leaves import Leaf, LeafSource, make_leaf, schema_leaves
-from fastframe.sources.normalise import Column
+from fastframe.sources.leaves import Leaf, LeafSource, leaf_table, make_leaf, schema_leaves
 from fastframe.sources.values import leaf_keys, leaf_to_arrow, polars_keys
 
 
@@ -18,10 +19,12 @@ class LazySource(LeafSource):
     def _compute(self, positions: list[int]) -> Sequence[Any]:
         """These top-level columns. The positions ascend."""
 
-    def _fetch(self, leaves: list[Leaf]) -> Iterator[Column]:
+    def _table(self, leaves: list[Leaf]) -> pa.Table:
         positions = sorted({leaf.position for leaf in leaves})
         columns = dict(zip(positions, self._compute(positions), strict=True))
-        return (leaf_to_arrow(columns[leaf.position], leaf.keys, leaf.name) for leaf in leaves)
+        return leaf_table(
+            (leaf_to_arrow(columns[leaf.position], leaf.keys, leaf.name) for leaf in leaves), leaves
+        )
 
 
 class LazyPolars(LazySource):

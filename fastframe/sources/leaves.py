@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import re
+import weakref
 from abc import abstractmethod
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import ClassVar, NamedTuple
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -20,6 +21,8 @@ from fastframe.sources.normalise import Column, normalise
 Keys = tuple[str, ...]
 
 _UNNAMED_INDEX = re.compile(r"__index_level_\d+__")
+_NUMBERS = ("bool", "i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8", "f2", "f4", "f8")
+_PLAIN = frozenset(pa.type_for_alias(alias).id for alias in _NUMBERS)
 
 
 class Leaf(NamedTuple):
@@ -46,18 +49,48 @@ def schema_leaves(schema: pa.Schema) -> Iterator[Leaf]:
     """The leaves of a schema, less a saved pandas index."""
     saved = (schema.pandas_metadata or {}).get("index_columns", [])
     index = {name for name in saved if isinstance(name, str)}
-    for position, field in enumerate(schema):
-        if field.name not in index and not _UNNAMED_INDEX.fullmatch(field.name):
-            for keys in type_keys(field.type):
-                yield make_leaf(field.name, position, keys)
+    for position, (name, kind) in enumerate(zip(schema.names, schema.types, strict=True)):
+        if name in index or (name.startswith("__") and _UNNAMED_INDEX.fullmatch(name)):
+            continue
+        if type(kind) is pa.DataType:
+            yield Leaf(name, position, ())
+        else:
+            yield from (make_leaf(name, position, keys) for keys in type_keys(kind))
 
 
-def leaf_type(schema: pa.Schema, leaf: Leaf) -> pa.DataType:
-    """The type that reading gives."""
-    kind = schema.field(leaf.position).type
-    for key in leaf.keys:
-        kind = kind.field(key).type
-    return normalise(pa.chunked_array([], kind)).type
+class FileSchema:
+    """What follows from a file's schema. Files in a row that have the same one share it."""
+
+    _last: ClassVar[Callable[[], FileSchema | None]] = staticmethod(lambda: None)
+
+    def __init__(self, schema: pa.Schema) -> None:
+        self.arrow = schema
+        self.leaves = list(schema_leaves(schema))
+        self._types = schema.types
+        #: The positions of columns of numbers, which need no check and no conversion.
+        self.plain = {at for at, kind in enumerate(self._types) if kind.id in _PLAIN}
+
+    @classmethod
+    def of(cls, schema: pa.Schema) -> FileSchema:
+        last = cls._last()
+        if last is None or not last.arrow.equals(schema, check_metadata=True):
+            last = cls(schema)
+            cls._last = weakref.ref(last)
+        return last
+
+    def stored_type(self, leaf: Leaf) -> pa.DataType:
+        kind = self._types[leaf.position]
+        for key in leaf.keys:
+            kind = kind.field(key).type
+        return kind
+
+    def read_type(self, leaf: Leaf) -> pa.DataType:
+        kind = self.stored_type(leaf)
+        return kind if leaf.position in self.plain else normalise(pa.chunked_array([], kind)).type
+
+
+def leaf_table(columns: Iterable[Column], leaves: list[Leaf]) -> pa.Table:
+    return pa.Table.from_arrays([normalise(column) for column in columns], [leaf.name for leaf in leaves])
 
 
 def descend(column: Column, keys: Keys) -> Column:
@@ -68,7 +101,7 @@ def descend(column: Column, keys: Keys) -> Column:
 
 
 class LeafSource(Source):
-    """Subclasses list their leaves and fetch them."""
+    """Subclasses list their leaves and read them."""
 
     def __init__(self, leaves: Iterable[Leaf], description: str, file: str | None = None) -> None:
         self._description = description
@@ -87,8 +120,8 @@ class LeafSource(Source):
         self.names = list(self._leaves)
 
     @abstractmethod
-    def _fetch(self, leaves: list[Leaf]) -> Iterable[Any]:
-        """One Arrow array or chunked array for each leaf."""
+    def _table(self, leaves: list[Leaf]) -> pa.Table:
+        """These leaves, normalised."""
 
     def _leaf(self, name: str) -> Leaf:
         if name in self._repeated:
@@ -105,7 +138,7 @@ class LeafSource(Source):
             return pa.Table.from_arrays([], [])
         leaves = [self._leaf(name) for name in columns]
         try:
-            return pa.Table.from_arrays([normalise(column) for column in self._fetch(leaves)], list(columns))
+            return self._table(leaves)
         except DataError as error:
             error.place = replace(error.place, file=self._file)
             raise

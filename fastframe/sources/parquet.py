@@ -16,8 +16,8 @@ from fastframe.sources import pieces
 from fastframe.sources.base import Want
 from fastframe.sources.binary import opened, seekable
 from fastframe.sources.file import File
-from fastframe.sources.leaves import Leaf, LeafSource, descend, leaf_type, schema_leaves
-from fastframe.sources.normalise import Column, normalise
+from fastframe.sources.leaves import FileSchema, Leaf, LeafSource, descend, leaf_table
+from fastframe.sources.normalise import Column
 from fastframe.sources.pieces import Tables, chain_ahead
 from fastframe.sources.sections import Section
 
@@ -39,8 +39,8 @@ class ParquetFile(LeafSource):
         self._metadata: Any = None
         with opened(file, "Parquet") as stream:
             reader = self._reader(stream)
-            self._metadata, self._schema = reader.metadata, reader.schema_arrow
-            super().__init__(schema_leaves(self._schema), f"Parquet file {file.name}", file.name)
+            self._metadata, self._schema = reader.metadata, FileSchema.of(reader.schema_arrow)
+            super().__init__(self._schema.leaves, f"Parquet file {file.name}", file.name)
             self._source = file.of_size(stream.size())
 
     def _reader(self, stream: pa.NativeFile, **options: Any) -> Any:
@@ -56,19 +56,17 @@ class ParquetFile(LeafSource):
         )
 
     def stored_types(self, columns: Mapping[str, Want]) -> list[pa.DataType]:
-        return [leaf_type(self._schema, self._leaf(name)) for name in columns]
+        return [self._schema.read_type(self._leaf(name)) for name in columns]
 
-    def _fetch(self, leaves: list[Leaf]) -> list[Column]:
+    def _table(self, leaves: list[Leaf]) -> pa.Table:
         groups = range(self._metadata.num_row_groups)
-        kinds = [self._schema.field(leaf.position).type for leaf in leaves]
+        kinds = [self._schema.stored_type(leaf) for leaf in leaves if leaf.position not in self._schema.plain]
         flat = not any(getattr(kind, "storage_type", kind).num_fields for kind in kinds)
         file = seekable(self._source)
         with opened(file, "Parquet") as stream:
             # pyarrow gives each column one thread, so a few columns, or a heavy one, go by row group.
             if not groups or (flat and (len(groups) == 1 or len(leaves) >= 2 * thread_count())):
-                return self._checked(
-                    self._reader(stream).read([leaf.name for leaf in leaves]), leaves
-                ).columns
+                return self._checked(self._reader(stream).read([leaf.name for leaf in leaves]), leaves)
             size = stream.size()
         # In batches, because pyarrow cannot decode a nested column past 2**31 values or bytes at once.
         read = partial(self._group_tables, file, leaves, most_bytes=pieces.TABLE_BYTES, wary=False)
@@ -76,8 +74,10 @@ class ParquetFile(LeafSource):
             table for own in threaded_map(lambda group: list(read(group)), groups, size) for table in own
         ]
         if not tables:
-            return [pa.chunked_array([], leaf_type(self._schema, leaf)) for leaf in leaves]
-        return pa.concat_tables(tables).columns
+            return leaf_table(
+                (pa.chunked_array([], self._schema.stored_type(leaf)) for leaf in leaves), leaves
+            )
+        return pa.concat_tables(tables)
 
     def pieces(self, columns: Mapping[str, Want]) -> Tables:
         return self._tables([self._leaf(name) for name in columns], pieces.TABLE_BYTES)
@@ -106,7 +106,7 @@ class ParquetFile(LeafSource):
 
     def _row_size(self, leaves: list[Leaf]) -> tuple[int, list[Leaf]]:
         """The bytes that every row has, and the leaves whose cells vary in size."""
-        sizes = [_fixed_bytes(self._schema.field(leaf.position).type, leaf.keys) for leaf in leaves]
+        sizes = [_fixed_bytes(self._schema.stored_type(leaf)) for leaf in leaves]
         return sum(size or 8 for size in sizes), [
             leaf for leaf, size in zip(leaves, sizes, strict=True) if not size
         ]
@@ -177,27 +177,28 @@ class ParquetFile(LeafSource):
         return pc.max(pc.binary_length(values.dictionary)).as_py() or 0
 
     def _checked(self, table: pa.Table, leaves: list[Leaf]) -> pa.Table:
+        names = [leaf.name for leaf in leaves]
+        if all(leaf.position in self._schema.plain for leaf in leaves) and table.schema.names == names:
+            return pa.Table.from_arrays(table.columns, names)
         columns = []
         for leaf in leaves:
-            column = descend(table[self._schema.field(leaf.position).name], leaf.keys)
+            column = descend(table[self._schema.arrow.field(leaf.position).name], leaf.keys)
             if "string" in str(column.type):
                 column.validate(full=True)  # The reader does not check that text is UTF-8.
             if pa.types.is_timestamp(column.type) and leaf.name in self._int96_columns:
                 _check_int96(column, leaf.name)
-            columns.append(normalise(column))
-        return pa.Table.from_arrays(columns, [leaf.name for leaf in leaves])
+            columns.append(column)
+        return leaf_table(columns, leaves)
 
     @cached_property
     def _int96_columns(self) -> set[str]:
         return {column.path for column in self._metadata.schema if column.physical_type == "INT96"}
 
 
-def _fixed_bytes(kind: pa.DataType, keys: tuple[str, ...]) -> int | None:
-    for key in keys:
-        kind = kind.field(key).type
+def _fixed_bytes(kind: pa.DataType) -> int | None:
     kind = getattr(kind, "storage_type", kind)
     if isinstance(kind, pa.FixedSizeListType):
-        return kind.list_size * (_fixed_bytes(kind.value_type, ()) or 0) or None
+        return kind.list_size * (_fixed_bytes(kind.value_type) or 0) or None
     fixed = pa.types.is_primitive(kind) or isinstance(kind, (pa.FixedSizeBinaryType, pa.DictionaryType))
     return 1 if pa.types.is_null(kind) else max(kind.bit_width // 8, 1) if fixed else None
 

@@ -38,6 +38,12 @@ def cut(table: pa.Table, most_bytes: int) -> Tables:
         yield table
 
 
+def _rough_bytes(table: pa.Table) -> int:
+    """Counting whole buffers is much the quicker, and for a small table it makes no difference."""
+    size = table.get_total_buffer_size()
+    return size if size < TABLE_BYTES // 16 else table.nbytes
+
+
 def regrouped(tables: Iterable[pa.Table]) -> Tables:
     """The same rows, with large tables cut and small ones chained. Nothing is copied."""
     held: list[pa.Table] = []
@@ -45,7 +51,7 @@ def regrouped(tables: Iterable[pa.Table]) -> Tables:
     for table in tables:
         for part in cut(table, 2 * TABLE_BYTES):
             held.append(part)
-            size += part.nbytes
+            size += _rough_bytes(part)
             if size >= TABLE_BYTES:
                 yield pa.concat_tables(held)
                 held, size = [], 0

@@ -7,9 +7,9 @@ import sys
 from bisect import bisect_right
 from collections.abc import Generator, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
-from itertools import accumulate, chain, takewhile
+from itertools import accumulate
 
 import pyarrow as pa
 
@@ -33,16 +33,22 @@ class _Share:
     #: For each column: its position among those read, or its value in every row.
     origins: list[int | pa.Scalar]
 
-    def columns(self, table: pa.Table) -> list[pa.ChunkedArray]:
-        return [
+    def column(self, table: pa.Table, index: int) -> pa.ChunkedArray:
+        origin = self.origins[index]
+        return (
             table.column(origin)
             if isinstance(origin, int)
             else pa.chunked_array([pa.repeat(origin, len(table))])
-            for origin in self.origins
-        ]
+        )
+
+    def columns(self, table: pa.Table) -> list[pa.ChunkedArray]:
+        return [self.column(table, index) for index in range(len(self.origins))]
 
     def fitted(self, tables: Iterable[pa.Table], schema: pa.Schema) -> Tables:
         for table in tables:
+            if table.schema == schema and all(type(origin) is int for origin in self.origins):
+                yield table
+                continue
             pairs = zip(self.columns(table), schema, strict=True)
             columns = [cast_or_raise(column, field.type, field.name, self.file) for column, field in pairs]
             yield pa.Table.from_arrays(columns, schema.names)
@@ -64,7 +70,10 @@ class SeveralFiles(Source):
         self.names = []
         index = NameIndex()
         #: For each file, what it calls each column that it has.
-        self._spellings = [self._match(part, index) for part in parts]
+        self._spellings: list[dict[str, str]] = []
+        for at, part in enumerate(parts):
+            same = at and parts[at - 1].names == part.names
+            self._spellings.append(self._spellings[-1] if same else self._match(part, index))
         self._keys = dict.fromkeys(key for partition in partitions for key in partition)
         self.names = list(dict.fromkeys([*self.names, *self._keys]))
 
@@ -94,8 +103,12 @@ class SeveralFiles(Source):
         for name in columns.keys() & self._keys:
             want = Want.NATURAL if self.typed and columns[name] is Want.TEXT else columns[name]
             constants[name] = partition_values([partition.get(name) for partition in self._partitions], want)
-        missing, shares = pa.nulls(1)[0], []
+        missing = pa.nulls(1)[0]
+        shares: list[_Share] = []
         for at, (part, spellings) in enumerate(zip(self._parts, self._spellings, strict=True)):
+            if at and spellings is self._spellings[at - 1] and not constants:
+                shares.append(replace(shares[-1], file=self._file(at)))
+                continue
             asked: dict[str, Want] = {}
             origins = []
             for name, want in columns.items():
@@ -120,16 +133,22 @@ class SeveralFiles(Source):
         cells = sys.maxsize if self.typed else 0
         tables = threaded_map(lambda at: self._parts[at].read(shares[at].asked), range(len(shares)), cells)
         self._lengths = [table.num_rows for table in tables]
-        by_file = [share.columns(table) for share, table in zip(shares, tables, strict=True)]
+        # Joining whole tables spares Python's work for each column of each file.
+        alike = all(one is self._spellings[0] for one in self._spellings)
+        uniform = (
+            pa.concat_tables(tables)
+            if alike and all(one.schema == tables[0].schema for one in tables)
+            else None
+        )
         files = [share.file for share in shares]
         arrays = {}
-        for joined, own in zip(self._joined(columns), zip(*by_file, strict=True), strict=True):
-            for column, file in zip(own, files, strict=True):
-                joined.admit(column, file)
-            while not joined.as_text and joined.name not in arrays:
-                casts = list(takewhile(lambda cast: cast is not None, map(joined.cast, own, files)))
-                if len(casts) == len(own):
-                    arrays[joined.name] = pa.chunked_array(chain.from_iterable(casts), joined.type)
+        for index, joined in enumerate(self._joined(columns)):
+            if uniform is not None and isinstance(origin := shares[0].origins[index], int):
+                arrays[joined.name] = uniform.column(origin)
+                continue
+            own = [share.column(table, index) for share, table in zip(shares, tables, strict=True)]
+            if (column := joined.join(own, files)) is not None:
+                arrays[joined.name] = column
         if as_text := {name: Want.TEXT for name in columns if name not in arrays}:
             arrays.update(zip(as_text, self.read(as_text).columns, strict=True))
         return pa.Table.from_arrays([arrays[name] for name in columns], list(columns))
@@ -182,7 +201,7 @@ class SeveralFiles(Source):
         ):
             origins = [share.origins[index] for share in shares]
             kinds = [
-                own[origin] if own and isinstance(origin, int) else origin.type
+                (own or [])[origin] if isinstance(origin, int) else origin.type
                 for own, origin in zip(stored, origins, strict=True)
             ]
             declared = [kind for kind in kinds if kind != pa.null()]

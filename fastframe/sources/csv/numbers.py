@@ -145,15 +145,13 @@ class Numbers(Spelling):
 
     def settle(self, facts: Mapping[Fact, Cell]) -> pa.DataType:
         if Fact.FLOAT in facts:
-            kind, lost = _FLOAT64, facts.get(Fact.OVERFLOW)
+            kind, losses = _FLOAT64, [Fact.OVERFLOW]
             if self.codes_are_text:
-                lost = (
-                    lost or facts.get(Fact.LARGE) or (Fact.POINT not in facts and facts.get(Fact.LIKE_AN_ID))
-                )
+                losses += [Fact.LARGE] if Fact.POINT in facts else [Fact.LARGE, Fact.LIKE_AN_ID]
         else:
             kind = pa.uint64() if Fact.UNSIGNED in facts else pa.int64()
-            lost = facts.get(Fact.HUGE) or (Fact.NEGATIVE in facts and facts.get(Fact.UNSIGNED))
-        if lost:
+            losses = [Fact.HUGE, Fact.UNSIGNED] if Fact.NEGATIVE in facts else [Fact.HUGE]
+        if lost := next((facts[fact] for fact in losses if fact in facts), None):
             raise lost.error(
                 TextInNumbers,
                 "this does not fit in a 64-bit number, so it may be an id",

@@ -26,7 +26,7 @@ class Cell(NamedTuple):
 SOMEWHERE = Cell(0, "")
 
 
-class Fact(enum.Enum):
+class Fact(enum.IntEnum):
     """What holds for some cell of a column, when it is read in one spelling."""
 
     MISFIT = enum.auto()
