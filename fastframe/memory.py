@@ -6,21 +6,33 @@ import bisect
 
 import numpy as np
 
+_MAPS = "/proc/self/maps"
+
 
 def is_private_and_writable(array: np.ndarray) -> bool | None:
     """Whether a write can neither crash nor reach a file, or `None` if the system does not say.
 
-    Only the pages' protection tells: Arrow calls pandas' memory immutable, and an `np.memmap` mutable.
+    Unless NumPy allocated it, only the pages' protection tells: Arrow calls pandas' memory immutable, and an
+    `np.memmap` mutable.
     """
+    if _is_numpys_own(array):
+        return True
     reach = [(size - 1) * stride for size, stride in zip(array.shape, array.strides, strict=True)]
     start = array.ctypes.data + sum(step for step in reach if step < 0)
     stop = array.ctypes.data + sum(step for step in reach if step > 0) + array.itemsize
     try:
-        with open("/proc/self/maps", "rb") as maps:
+        with open(_MAPS, "rb") as maps:
             lines = maps.read().splitlines()
     except OSError:
         return None
     return _covers(lines, start, stop)
+
+
+def _is_numpys_own(array: np.ndarray) -> bool:
+    owner: object = array
+    while (base := getattr(owner, "base", None)) is not None:
+        owner = base
+    return isinstance(owner, np.ndarray) and owner.flags.owndata
 
 
 def _covers(lines: list[bytes], start: int, stop: int) -> bool:

@@ -228,8 +228,15 @@ def test_ctrl_c_fork_and_exit_do_not_hang():
 
         with_worker = iter(DataLoader(dataset, 1024, num_workers=1, multiprocessing_context="fork"))
         next(with_worker)
+
+        def stall():
+            # It waits, because torch itself aborts if a daemon thread frees a tensor during exit.
+            for _ in ff.Loader(dataset, 64):
+                started.set()
+                threading.Event().wait()
+
         started.clear()
-        threading.Thread(target=train, args=[started], daemon=True).start()
+        threading.Thread(target=stall, daemon=True).start()
         started.wait()
         """,
         cwd=ROOT,
