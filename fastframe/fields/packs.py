@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import hashlib
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -23,6 +24,8 @@ IGNORED = -100
 # Keys in the store. A segment is its start among the ids, its start among the labels, and its length.
 _SEGMENTS, _IDS, _LABELS = range(3)
 _KEYS = ("input_ids", "labels", "position_ids")
+# Enough sequences of a pack, and tokens of a sequence, to tell it from another.
+_SAMPLED = 16
 
 
 def _widenable(values: np.ndarray) -> np.ndarray:
@@ -41,9 +44,11 @@ def pack_store(ids: Lists, labels: Lists, rows: np.ndarray, length: int, overflo
         )
     owners, skips, sizes = cut_sequences(counts, length, overflow)
     order, pack_offsets = plan_packs(sizes, length)
-    segments = np.stack([id_starts[owners] + skips, label_starts[owners] + skips, sizes], axis=1).take(
-        order, axis=0
-    )
+    segments = np.empty((len(order), 3), np.int64)
+    np.add(id_starts.take(owners), skips, out=segments[:, 0])
+    np.add(label_starts.take(owners), skips, out=segments[:, 1])
+    segments[:, 2] = sizes
+    segments = segments.take(order, axis=0)
     pool = _widenable(ids.values)
     contents: dict[int, Stored] = {_SEGMENTS: Lists((pack_offsets,), segments), _IDS: pool}
     if labels is not ids:
@@ -51,20 +56,32 @@ def pack_store(ids: Lists, labels: Lists, rows: np.ndarray, length: int, overflo
     return Store(len(pack_offsets) - 1, contents)
 
 
-def _batch(ids: Any, labels: Any, positions: Any, boundaries: torch.Tensor, longest: int) -> dict[str, Any]:
-    batch = {
-        key: value[None]
-        for key, value in zip(_KEYS, (ids, labels, positions), strict=True)
-        if value is not None
-    }
-    return batch | {
-        "cu_seq_lens_q": boundaries,
-        "cu_seq_lens_k": boundaries.clone(),
+def pack_fingerprint(store: Store, rows: np.ndarray) -> str:
+    """A digest of these packs: the lengths of their sequences, and the first tokens of each."""
+    segments = store.lists[_SEGMENTS].take(rows, _SAMPLED).values
+    starts, sizes = segments[:, 0].copy(), segments[:, 2].copy()
+    sample = np.append(sizes, take_spans(store.pools[_IDS], starts, np.minimum(sizes, _SAMPLED)))
+    return hashlib.sha256(sample.astype("<i8").tobytes()).hexdigest()[:16]
+
+
+def _batch(
+    ids: Any, labels: Any, positions: Any, queries: torch.Tensor, keys: torch.Tensor, longest: int
+) -> dict[str, Any]:
+    return {
+        "input_ids": ids,
+        "labels": labels,
+        "position_ids": positions,
+        "cu_seq_lens_q": queries,
+        "cu_seq_lens_k": keys,
         "max_length_q": longest,
         "max_length_k": longest,
         # With a cache, the models do not look for packed sequences, and let them attend to each other.
         "use_cache": False,
     }
+
+
+def _in_one_row(values: torch.Tensor) -> torch.Tensor:
+    return values.unsqueeze(0)
 
 
 @dataclass(frozen=True)
@@ -84,22 +101,17 @@ class _PackReader:
         for (values, firsts), buffer in zip(sources, buffers, strict=True):
             slab.copy_spans(values, firsts, sizes, edges[:-1], 0, buffer)
         slab.overwrite(buffers[1], edges[:-1], IGNORED)
-        boundaries = slab.deliver(restart_each_batch(edges, bounds).astype(np.int32))
+        boundaries = restart_each_batch(edges, bounds)
+        queries, keys = (slab.deliver(boundaries.astype(np.int32)) for _ in range(2))
 
         def cut() -> Iterator[Any]:
-            tensors = [slab.cut(buffer, torch.int64, edges[bounds].tolist()) for buffer in buffers]
+            ends = edges[bounds].tolist()
+            tensors = [map(_in_one_row, slab.cut(buffer, torch.int64, ends)) for buffer in buffers]
             if self.as_rows:
-                return (
-                    dict(zip(_KEYS, (tensor[None] for tensor in row), strict=True))
-                    for row in zip(*tensors, strict=True)
-                )
+                return (dict(zip(_KEYS, row, strict=True)) for row in zip(*tensors, strict=True))
             cuts = (bounds + np.arange(len(bounds))).tolist()
-            return map(
-                _batch,
-                *tensors,
-                slab.cut(boundaries, torch.int32, cuts),
-                longest_in_each(sizes, bounds).tolist(),
-            )
+            offsets = [slab.cut(buffer, torch.int32, cuts) for buffer in (queries, keys)]
+            return map(_batch, *tensors, *offsets, longest_in_each(sizes, bounds).tolist())
 
         return cut
 
@@ -117,7 +129,8 @@ class Packs(Form):
     def reader(self, planner: Planner, padded: bool) -> Reader:
         store = planner.store
         segments = store.lists[_SEGMENTS]
-        planner.list_bytes += 8 * len(_KEYS) * segments.values[:, 2].sum() / max(store.rows, 1)
+        # The ids alone count, so that a slab holds as many tokens as a ragged one and repays its layout.
+        planner.list_bytes += 8 * segments.values[:, 2].sum() / max(store.rows, 1)
         ids = planner.pool(store.pools[_IDS], torch.int64)
         labels = planner.pool(store.pools[_LABELS], torch.int64) if _LABELS in store.pools else ids
         positions = planner.pool(np.arange(segments.values[:, 2].max(initial=0), dtype=np.int32), torch.int64)
@@ -129,12 +142,13 @@ class Packs(Form):
                 "packs need position_ids, which were removed; the model's forward() must take them"
             )
         ids, labels, positions = (
-            torch.cat([cell[key] for cell in cells]) if key in cells[0] else None for key in _KEYS
+            torch.cat([cell[key] for cell in cells])[None] if key in cells[0] else None for key in _KEYS
         )
         assert positions is not None
-        starts = (positions == 0).nonzero().flatten()
-        boundaries = torch.cat([starts, starts.new_tensor([len(positions)])]).int()
-        return _batch(ids, labels, positions, boundaries, int(positions.max()) + 1)
+        starts = (positions[0] == 0).nonzero().flatten()
+        boundaries = torch.cat([starts, starts.new_tensor([positions.numel()])]).int()
+        batch = _batch(ids, labels, positions, boundaries, boundaries.clone(), int(positions.max()) + 1)
+        return {key: value for key, value in batch.items() if value is not None}
 
     def describe(self) -> str:
         return f"dict of packs of up to {self.length} tokens"

@@ -55,7 +55,8 @@ def _seeded(batches: Iterable[Any], seed: int) -> Iterator[Any]:
     """Torch's random samplers draw a whole epoch's order from the global generator, for their first index."""
     with torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(seed)
-        rest = iter(batches)
+        # A generator, because Lightning's wrapper starts over whenever its iterator is passed to `iter`.
+        rest = (batch for batch in batches)
         first = list(islice(rest, 1))
     yield from chain(first, rest)
 

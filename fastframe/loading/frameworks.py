@@ -49,6 +49,15 @@ def prepared_by_accelerate(sampler: object) -> Prepared:
     return found
 
 
+def listed_by_lightning() -> bool:
+    """Whether Lightning is listing a sampler's rows on every process right now, to keep some of them."""
+    return any(
+        frame.f_globals.get("__name__", "").endswith("fabric.utilities.distributed")
+        and type(frame.f_locals.get("self")).__name__ == "_DatasetSamplerWrapper"
+        for frame in _frames()
+    )
+
+
 def rebuilt_by_lightning() -> Any:
     """The batch sampler that Lightning is making anew right now, around a sampler of its choice."""
     for frame in _frames():

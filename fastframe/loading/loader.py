@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import os
 from collections.abc import Generator, Iterator, Mapping
 from itertools import islice
 from typing import Any
@@ -58,6 +59,15 @@ def _pinned(node: Any) -> Any:
     return node.pin_memory() if hasattr(node, "pin_memory") else node
 
 
+def _require_dataset(dataset: Any) -> None:
+    library = type(dataset).__module__.partition(".")[0]
+    is_table = library in ("pandas", "polars", "pyarrow", "dask") and hasattr(dataset, "columns")
+    if is_table or isinstance(dataset, (str, os.PathLike)):
+        raise TypeError(
+            f"a Loader takes a dataset, not a {type(dataset).__name__}: use ff.Loader(ff.Dataset(...))"
+        )
+
+
 class _Feed:
     """Gives a stock loader the indices of the current pass."""
 
@@ -88,6 +98,7 @@ class Loader(DataLoader[Any]):
         distributed: Any = False,
         **kwargs: Any,
     ) -> None:
+        _require_dataset(dataset)
         # Frameworks rebuild a loader from the public attributes that are named like its arguments.
         self.device = None if device is None else cuda.resolve(device)
         self.seed, self.distributed = seed, distributed

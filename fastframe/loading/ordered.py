@@ -17,16 +17,16 @@ from fastframe.order.steps import RowsAt, Steps
 
 
 class _PlannedPass(Pass):
-    def __init__(self, epoch: int, rows_at: RowsAt, steps: Steps, mean_size: float) -> None:
+    def __init__(self, epoch: int, rows_at: RowsAt, steps: Steps, batch_cost: float) -> None:
         super().__init__(epoch)
-        self._rows_at, self._steps, self._mean_size = rows_at, steps, mean_size
+        self._rows_at, self._steps, self._batch_cost = rows_at, steps, batch_cost
 
     @property
     def position(self) -> int:
         return self._steps.position(self.received)
 
     def runs(self, rows: int, batches: int) -> Iterator[Run]:
-        stride, count = max(1, min(int(rows / self._mean_size), batches)), self._steps.count
+        stride, count = max(1, min(int(rows / self._batch_cost), batches)), self._steps.count
         return (
             self._steps.take(self._rows_at, first, min(first + stride, count))
             for first in range(0, count, stride)
@@ -39,6 +39,8 @@ class OrderedSampler(Schedule, Sampler[list[int]]):
     batch_size: int | None
     #: False where something was computed for each row, so that the dataset must keep its size.
     _follows_size = False
+    #: How many times more rows fit in a slab than of rows at random, which need far more padding.
+    _density = 1
 
     def __init__(
         self, dataset: Any, is_random: bool, seed: int | None, drop_last: bool, distributed: Any
@@ -178,7 +180,7 @@ class OrderedSampler(Schedule, Sampler[list[int]]):
             raise ValueError(
                 "the rows would be sharded twice: drop distributed=, or do not pass the loader to prepare()"
             )
-        if prepared.shards:
+        if prepared.shards or frameworks.listed_by_lightning():
             self._share_seed(True)
         if prepared.epoch is not None and not self._epoch_was_picked and not self._position:
             self.set_epoch(prepared.epoch)
@@ -186,7 +188,9 @@ class OrderedSampler(Schedule, Sampler[list[int]]):
 
     def _start(self, epoch: int, position: int) -> Pass:
         mean_size = self.batch_size or max(self._size / max(self._length * self._shard.world_size, 1), 1)
-        return _PlannedPass(epoch, self._rows_at(epoch), self._steps(position, epoch), mean_size)
+        return _PlannedPass(
+            epoch, self._rows_at(epoch), self._steps(position, epoch), mean_size / self._density
+        )
 
     def __len__(self) -> int:
         """The batches that this rank takes in a whole epoch."""

@@ -122,6 +122,8 @@ class LengthSampler(OrderedSampler):
     calls the class without it. The other arguments are as in `BatchSampler`.
     """
 
+    _density = 4
+
     def __init__(
         self,
         dataset: Any,
@@ -162,7 +164,6 @@ class LengthSampler(OrderedSampler):
 
     def _plan_batches(self) -> None:
         self._plan = LengthPlan(self._lengths, self.batch_size, self.max_tokens, self.drop_last)
-        self._latest: tuple[tuple[int, int], np.ndarray, np.ndarray] | None = None
 
     def _describe(self) -> dict[str, Any]:
         self._lengths_digest = self._lengths_digest or _digest(self._lengths)
@@ -174,16 +175,14 @@ class LengthSampler(OrderedSampler):
             "lengths": self._lengths_digest,
         }
 
-    def _planned(self, epoch: int) -> tuple[np.ndarray, np.ndarray]:
-        key = (self.seed, epoch if self._is_random else 0)
-        if self._latest is None or self._latest[0] != key:
-            self._latest = (key, *self._plan.epoch(self.seed if self._is_random else None, epoch))
-        return self._latest[1:]
-
     def _steps(self, position: int, epoch: int | None) -> Steps:
-        edges = np.append(0, np.cumsum(self._plan.sizes)) if epoch is None else self._planned(epoch)[1]
+        edges = (
+            self._plan.edges(self.seed, epoch)
+            if self._is_random and epoch is not None
+            else self._plan.edges()
+        )
         return PlannedSteps(position, self._size, edges, self._shard, self.drop_last)
 
     def _rows_at(self, epoch: int) -> RowsAt:
-        rows = self._planned(epoch)[0]
+        rows = self._plan.rows(self.seed if self._is_random else None, epoch)
         return lambda start, stop: rows[start:stop]

@@ -8,6 +8,7 @@ import numpy as np
 from torch.utils.data import Subset
 
 from fastframe.dataset import Dataset, view_of
+from fastframe.fields.packs import Packs, pack_fingerprint
 from fastframe.rows import as_rows
 
 # How many evenly spaced rows tell one dataset from another in a saved state.
@@ -50,4 +51,7 @@ def fingerprint(dataset: Any) -> str:
     if (found := Unwrapper()(dataset)) is None:
         return ""
     rows = np.arange(0, len(dataset), -(-len(dataset) // _SAMPLED_ROWS) or 1)
-    return view_of(found.dataset).fingerprint(found.locate(rows))
+    view, rows = view_of(found.dataset), found.locate(rows)
+    if isinstance(view.encoding.root, Packs):
+        return pack_fingerprint(view.store, view.store_rows[rows])
+    return view.fingerprint(rows)

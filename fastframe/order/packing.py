@@ -6,6 +6,9 @@ import bisect
 
 import numpy as np
 
+from fastframe.order.grouping import group_by
+from fastframe.store.lists import offsets_of, take_spans
+
 OVERFLOWS = ("split", "truncate", "drop")
 
 
@@ -13,7 +16,7 @@ def cut_sequences(
     lengths: np.ndarray, limit: int, overflow: str
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Pieces of 1 to `limit` tokens: the sequence of each, the tokens before it there, and its size."""
-    if overflow == "split":
+    if overflow == "split" and lengths.max(initial=0) > limit:
         pieces = -(-lengths // limit)
         owners = np.arange(len(lengths)).repeat(pieces)
         skips = (np.arange(len(owners)) - (np.cumsum(pieces) - pieces)[owners]) * limit
@@ -58,21 +61,23 @@ def plan_packs(sizes: np.ndarray, limit: int) -> tuple[np.ndarray, np.ndarray]:
 
     Pieces of one size are interchangeable, so each turn of the loop fills a whole group of packs.
     """
-    shortfall = sizes.max(initial=0) - sizes
-    order = shortfall.astype(np.min_scalar_type(shortfall.max(initial=0))).argsort(kind="stable")
-    ordered = sizes[order]
-    firsts = np.flatnonzero(np.diff(ordered, prepend=0))
-    open_packs, homes = _OpenPacks(limit), [np.empty(0, np.int64)]
-    for size, items in zip(
-        ordered[firsts].tolist(), np.diff(firsts, append=len(sizes)).tolist(), strict=True
-    ):
+    largest = sizes.max(initial=0)
+    order, counts = group_by(largest - sizes)
+    shortfalls = np.flatnonzero(counts)
+    open_packs = _OpenPacks(limit)
+    homes, shares = [np.empty(0, np.int64)], [np.empty(0, np.int64)]
+    for size, items in zip((largest - shortfalls).tolist(), counts[shortfalls].tolist(), strict=True):
         while items:
             room, packs = open_packs.take(size, items)
             each = room // size
-            homes.append(packs.repeat(min(each, items))[:items])
-            filled, rest = divmod(len(homes[-1]), each)
+            placed = min(items, each * len(packs))
+            filled, rest = divmod(placed, each)
+            homes.append(packs)
+            shares.append(np.array([each, rest]).repeat([filled, len(packs) - filled]))
             open_packs.put(room - each * size, packs[:filled])
             open_packs.put(room - rest * size, packs[filled:])
-            items -= len(homes[-1])
-    home = np.concatenate(homes)
-    return order[home.argsort(kind="stable")], np.append(0, np.cumsum(np.bincount(home)))
+            items -= placed
+    home, share = np.concatenate(homes), np.concatenate(shares)
+    by_pack = home.argsort(kind="stable")
+    pack_sizes = np.bincount(home, share).astype(np.int64)
+    return take_spans(order, offsets_of(share)[by_pack], share[by_pack]), offsets_of(pack_sizes)

@@ -20,6 +20,7 @@ class Purpose(enum.IntEnum):
     BATCHES = 1
     DRAWS = 2
     SPLIT = 3
+    GROUPS = 4
 
 
 def _keys(seed: int, epoch: int, purpose: Purpose) -> np.ndarray:
@@ -63,6 +64,18 @@ class Shuffle:
 
 def permutation(size: int, seed: int, epoch: int = 0, purpose: Purpose = Purpose.ROWS) -> np.ndarray:
     return Shuffle(size, seed, epoch, purpose)(0, size)
+
+
+def shuffle_groups(values: np.ndarray, sizes: np.ndarray, seed: int, epoch: int) -> np.ndarray:
+    """A copy in which each of the consecutive groups of these sizes is shuffled within itself."""
+    words = _random_words(_keys(seed, epoch, Purpose.GROUPS), 0, len(sizes) * kernels.SHUFFLE_KEYS)
+    keys = (words >> np.uint64(32)).astype(np.int64).reshape(-1, kernels.SHUFFLE_KEYS)
+    shuffled, picks, start = np.empty_like(values), np.empty(sizes.max(initial=0), np.int64), 0
+    for size, group_keys in zip(sizes.tolist(), keys, strict=True):
+        kernels.load().permute(size, group_keys, 0, picks[:size])
+        values[start : start + size].take(picks[:size], out=shuffled[start : start + size], mode="clip")
+        start += size
+    return shuffled
 
 
 class Weights:

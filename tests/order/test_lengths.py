@@ -1,3 +1,5 @@
+from itertools import permutations
+
 import numpy as np
 import pyarrow as pa
 import pytest
@@ -108,3 +110,15 @@ def test_a_row_above_the_budget_raises_when_the_sampler_is_built():
 def test_bad_arguments_raise(key, options, message):
     with pytest.raises(ValueError, match=message):
         ff.LengthSampler(numbered(5), key, **options)
+
+
+@pytest.mark.parametrize("size", [2, 3, 4])
+def test_rows_of_one_length_come_in_every_order(size):
+    sampler = ff.LengthSampler(with_lengths([5] * size), "x", batch_size=size, seed=0)
+    assert {tuple(flat(sampler)) for _ in range(300)} == set(permutations(range(size)))
+
+
+def test_many_rows_are_sorted_like_few():
+    lengths = np.random.default_rng(1).integers(1, 60, 150_000)
+    sampler = ff.LengthSampler(with_lengths(lengths), "x", batch_size=1000, shuffle=False)
+    assert flat(sampler) == np.argsort(-lengths, kind="stable").tolist()

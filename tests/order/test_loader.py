@@ -5,6 +5,8 @@ import gc
 import pickle
 import weakref
 
+import pandas as pd
+import pyarrow as pa
 import pytest
 import torch
 from order.cases import flat, ids, numbered
@@ -142,3 +144,9 @@ def test_a_dropped_loader_lets_go_of_its_dataset_at_once():
 def test_bad_arguments_raise(options, error, message):
     with pytest.raises(error, match=message):
         ff.Loader(DATA, **options)
+
+
+@pytest.mark.parametrize("source", ["wine.csv", pd.DataFrame({"a": [1]}), pa.table({"a": [1]})])
+def test_a_source_in_place_of_a_dataset_raises(source):
+    with pytest.raises(TypeError, match=r"ff.Loader\(ff.Dataset\("):
+        ff.Loader(source, 2)

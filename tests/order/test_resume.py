@@ -207,6 +207,12 @@ def test_a_state_of_packs_saved_by_version_one_still_opens():
     assert [batch["input_ids"][0].tolist() for batch in loader] == SAVED["packs"]["rest"]
 
 
+def test_a_state_of_packs_of_other_tokens_is_refused():
+    first, second = (ff.Loader(ff.Dataset({"x": [[1, 2], [token]]}).pack("x", 4)) for token in (3, 4))
+    with pytest.raises(ValueError, match="other data"):
+        second.load_state_dict(first.state_dict())
+
+
 @pytest.mark.parametrize("kind", LOADERS)
 def test_a_state_is_small_and_plain(kind):
     state = LOADERS[kind]().state_dict()

@@ -39,8 +39,8 @@ def test_the_order_of_every_sampler_never_changes():
         "shuffled": "66f83d339b85",
         "weighted": "f19ef0e78c12",
         "balanced": "2fe0de087c38",
-        "by length": "ab42d8566183",
-        "by tokens": "e1b31d130747",
+        "by length": "f8e0e6b3c18e",
+        "by tokens": "f1c48b3fb499",
         "longest first": "608ffbe2e282",
     }
 
