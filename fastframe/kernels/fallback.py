@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 import math
-import os
 from collections.abc import Callable, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
 
 import numpy as np
 
 from fastframe.kernels import numba_kernels
 from fastframe.kernels.contract import SHUFFLE_KEYS, Move, Status
+from fastframe.kernels.fallback_pool import Pool as Pool
 from fastframe.kernels.numba_kernels import Matrix
 
 _LARGEST_SHUFFLE = 1 << 60
@@ -112,32 +111,3 @@ class Job:
             if status := kernel(*arguments):
                 return status
         return Status.OK
-
-
-class Pool:
-    def __init__(self, threads: int) -> None:
-        self._executor = ThreadPoolExecutor(threads, thread_name_prefix="fastframe")
-        self._futures: dict[Job, Future[int]] = {}
-        self._owner = os.getpid()
-
-    def submit(self, job: Job) -> None:
-        self._futures[job] = self._executor.submit(job.run)
-
-    def is_done(self, job: Job) -> bool:
-        return self._futures[job].done()
-
-    def wait(self, job: Job) -> int:
-        if self._owner != os.getpid():
-            raise ValueError("the pool belongs to the parent process")
-        for queued, future in self._futures.items():
-            if self._futures[job].done():
-                break
-            if future.cancel():
-                self._futures[queued] = Future()
-                self._futures[queued].set_result(queued.run())
-        return self._futures.pop(job).result()
-
-    def close(self) -> None:
-        if self._owner == os.getpid():
-            self._executor.shutdown(cancel_futures=True)
-        self._futures.clear()

@@ -2,6 +2,7 @@
 
 import gc
 import io
+import sys
 import threading
 import tracemalloc
 
@@ -193,6 +194,33 @@ def test_leaving_early_leaves_no_thread(ending, place):
         gc.enable()
 
 
+@pytest.mark.filterwarnings("ignore::pytest.PytestUnraisableExceptionWarning")
+def test_ctrl_c_at_any_moment_leaves_no_thread():
+    loader, countdown = ff.Loader(open_dataset(LARGE), LARGE // 2), 0
+    order(loader)
+
+    def interrupt(frame, event, _):
+        nonlocal countdown
+        countdown -= 1
+        if not countdown:
+            raise KeyboardInterrupt
+
+    before, interrupted = threads(), 0
+    for moment in range(1, 600, 3):
+        countdown = moment
+        try:
+            # A profiler is called around every call, which is where signals are handled too.
+            sys.setprofile(interrupt)
+            list(loader)
+        except KeyboardInterrupt:
+            interrupted += 1
+        finally:
+            sys.setprofile(None)
+    gc.collect()
+    assert interrupted > 50
+    assert_gone(threads() - before)
+
+
 def test_ctrl_c_fork_and_exit_do_not_hang():
     output = run_code(
         """
@@ -217,7 +245,7 @@ def test_ctrl_c_fork_and_exit_do_not_hang():
             train(started)
         except KeyboardInterrupt:
             interrupter.join()
-            print("interrupted", threading.active_count(), flush=True)
+            print("interrupted", flush=True)
 
         half_used = iter(ff.Loader(dataset, 64, shuffle=True))
         next(half_used)
@@ -242,4 +270,4 @@ def test_ctrl_c_fork_and_exit_do_not_hang():
         cwd=ROOT,
         timeout=90,
     )
-    assert output.splitlines() == ["interrupted 1", "child 60000", "status 0"]
+    assert output.splitlines() == ["interrupted", "child 60000", "status 0"]
