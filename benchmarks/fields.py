@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 from sklearn.compose import ColumnTransformer
 from sklearn.impute import SimpleImputer
 from sklearn.pipeline import make_pipeline
@@ -56,6 +57,7 @@ def categories(bench: Bench) -> None:
         "integers": np.asarray,
         "scattered integers": scattered,
         "text": as_hex,
+        "text with a prefix": lambda ids: pc.utf8_replace_slice(as_hex(ids), 0, 0, "customer-"),
     }
     for kind, convert in kinds.items():
         frame = pa.table({name: convert(table[name].to_numpy()) for name in IDS}).to_pandas()

@@ -146,7 +146,7 @@ def cast_constant(value: float, dtype: torch.dtype, name: str) -> np.ndarray:
     """A user's `fill` or `pad`, as an array of one element."""
     try:
         return cast(np.array([value if -(2**63) <= value < 2**64 else float(value)]), dtype)
-    except DataError:
+    except (DataError, OverflowError):
         raise ValueError(
             f"{name}={value!r} cannot be held in {name_of(dtype)}; choose another, or set dtype="
         ) from None

@@ -12,10 +12,11 @@ import pyarrow.compute as pc
 from fastframe.errors import DataError, Place, TextInNumbers
 from fastframe.fields.blame import Blame
 from fastframe.fields.casting import is_missing
+from fastframe.fields.coding import Coding
 from fastframe.fields.distinct import factorize
 from fastframe.fields.form import Columns
 from fastframe.fields.kinds import NUMERIC, decoded, value_kind
-from fastframe.fields.list_text import parse_lists
+from fastframe.fields.list_text import parse_lists, require_short_integers
 from fastframe.fields.reading import locating, read_columns
 from fastframe.fields.vocabulary import Vocabulary, as_type
 from fastframe.sources import Source, Want, match_column
@@ -35,8 +36,8 @@ class Trained(NamedTuple):
     #: Whether it is read as numbers.
     numeric: bool
     is_label: bool
-    #: Its known values, if it has any.
-    vocabulary: Vocabulary | None
+    #: How its values become ids, if they do.
+    coding: Coding | None
 
     @property
     def want(self) -> Want:
@@ -54,7 +55,11 @@ def _without_marks(column: pa.ChunkedArray) -> pa.ChunkedArray:
 def _parsed(column: pa.ChunkedArray, trained: str) -> pa.ChunkedArray:
     text = _without_marks(column)
     targets = _PARSED_AS.get(trained, _NUMBER_TYPES)
+    if trained == "integer":
+        text = pc.replace_substring_regex(text, r"^\+?(-?\d+)(\.0*)?$", r"\1")
     for target in targets:
+        if trained == "integer" and target == pa.float64():
+            require_short_integers(text)
         with contextlib.suppress(pa.ArrowInvalid):
             return text.cast(target)
     values = text.cast(pa.large_string()).combine_chunks()
@@ -111,7 +116,9 @@ def conform(column: pa.ChunkedArray, trained: Trained) -> pa.ChunkedArray:
     if kind in ("float", "text") and is_missing(column).all():
         return pa.chunked_array([pa.nulls(len(column))])
     if trained.kind == "text" and kind in ("integer", "float", "decimal", "bool"):
-        return _spelt(column, trained.vocabulary)
+        return _spelt(column, trained.coding.vocabulary if trained.coding else None)
+    if trained.kind == "list" and kind == "text" and not (trained.coding and trained.coding.sep):
+        return parse_lists(column, trained.name)
     return column
 
 

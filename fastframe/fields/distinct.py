@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import os
 from collections.abc import Iterator
 
 import numpy as np
@@ -117,22 +118,34 @@ def _argsort(keys: np.ndarray) -> np.ndarray:
     return order.take(keys.take(order).argsort(kind="stable")) if dropped else order
 
 
+def _arrow_order(values: pa.Array) -> np.ndarray:
+    return to_numpy(pa.chunked_array([pc.sort_indices(values)]), torch.int64)
+
+
+def _string_order(values: pa.Array) -> np.ndarray:
+    """Sorts by the first eight bytes in which strings differ, as one integer, and leaves Arrow the ties."""
+    extremes = pc.min_max(values.view(pa.large_binary())).as_py()
+    shared = len(os.path.commonprefix(list(extremes.values())))
+    data, offsets = as_bytes(values)
+    padded = np.concatenate([data[: offsets[-1]], np.zeros(8, np.uint8)])
+    words = np.ndarray(len(padded) - 7, ">u8", padded, strides=1)[offsets[:-1] + shared].astype(np.uint64)
+    spare = (8 * (8 - np.minimum(np.diff(offsets) - shared, 8))).astype(np.uint64)
+    keys = words >> spare << spare
+    order = _argsort(keys)
+    equal = np.diff(keys.take(order)) == 0
+    if equal.any():
+        tied = np.append(equal, False) | np.append(False, equal)
+        unsorted = order[tied]
+        order[tied] = unsorted.take(_arrow_order(values.take(_wrap(unsorted, pa.int64()))))
+    return order
+
+
 def _sort_order(values: pa.Array) -> np.ndarray:
     if len(values) < 2:
         return np.arange(len(values))
     if values.type == pa.int64():
         return _argsort(as_bytes(values)[0][: 8 * len(values)].view(np.uint64) ^ np.uint64(1 << 63))
-    if kind_of(values.type) in ("text", "bytes"):
-        # Sorting eight bytes as one integer is several times quicker, and enough unless two tie.
-        data, offsets = as_bytes(values)
-        padded = np.concatenate([data[: offsets[-1]], np.zeros(8, np.uint8)])
-        words = np.ndarray(len(padded) - 7, ">u8", padded, strides=1)[offsets[:-1]].astype(np.uint64)
-        spare = (8 * (8 - np.minimum(np.diff(offsets), 8))).astype(np.uint64)
-        prefixes = words >> spare << spare
-        order = _argsort(prefixes)
-        if np.diff(prefixes[order]).all():
-            return order
-    return to_numpy(pa.chunked_array([pc.sort_indices(values)]), torch.int64)
+    return _string_order(values) if kind_of(values.type) in ("text", "bytes") else _arrow_order(values)
 
 
 def _by_hashing(column: pa.ChunkedArray) -> tuple[np.ndarray, pa.Array]:

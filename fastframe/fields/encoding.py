@@ -51,10 +51,9 @@ class Encoding:
     @functools.cached_property
     def _uses(self) -> dict[tuple[str, bool], Trained]:
         features = {name for name, _ in self.features.uses()}
-        known = {name: coding.vocabulary for name, coding in self.codings.items()}
         return {
             (name, numeric): Trained(
-                name, self.types[name].kind, numeric, name not in features, known.get(name)
+                name, self.types[name].kind, numeric, name not in features, self.codings.get(name)
             )
             for name, numeric in self.root.uses()
         }

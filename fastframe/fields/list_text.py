@@ -6,6 +6,7 @@ import ast
 import contextlib
 import json
 import re
+from decimal import Decimal
 
 import numpy as np
 import pyarrow as pa
@@ -13,6 +14,7 @@ import pyarrow.compute as pc
 import torch
 
 from fastframe.errors import DataError, Place
+from fastframe.fields.blame import Blame
 from fastframe.fields.casting import to_numpy
 from fastframe.fields.kinds import decoded, kind_of, leaf_type
 from fastframe.sources import cells_to_arrow
@@ -52,6 +54,17 @@ def split_text(column: pa.ChunkedArray, sep: str) -> pa.ChunkedArray:
     return _as_lists(*_without_blanks(pc.split_pattern(_as_text(column), sep)))
 
 
+def require_short_integers(words: pa.Array | pa.ChunkedArray) -> None:
+    """For numbers in text that are about to become float64."""
+    long = pc.match_substring_regex(words, r"^[-+]?0*[1-9]\d{15,}$")
+    for position in pc.indices_nonzero(long).to_pylist():
+        if float(word := words[position].as_py()) != Decimal(word):
+            problem = "the other numbers of this column need float64, which would round this integer"
+            raise DataError(
+                problem, place=Place(row=position), value=word, remedy="Write them all as integers"
+            )
+
+
 def _parse_numbers(words: pa.Array) -> pa.Array:
     words = pc.if_else(
         pc.is_in(words, pa.array(["None", "null"], words.type)), None, pc.utf8_ltrim(words, "+")
@@ -61,6 +74,7 @@ def _parse_numbers(words: pa.Array) -> pa.Array:
         with contextlib.suppress(pa.ArrowInvalid):
             words[:1000].cast(whole)
             return words.cast(whole)
+    require_short_integers(words)
     return words.cast(pa.float64())
 
 
@@ -112,7 +126,8 @@ def parse_lists(column: pa.ChunkedArray, name: str) -> pa.ChunkedArray:
     if _all_match(text, _FLAT_NUMBERS):
         spaced = pc.replace_substring(pc.utf8_trim(pc.utf8_trim_whitespace(text), "[](){}"), ",", " ")
         offsets, words = _without_blanks(pc.ascii_split_whitespace(spaced))
-        return _as_lists(offsets, _parse_numbers(words))
+        with Blame(name, lambda position: int(offsets.searchsorted(position, "right")) - 1):
+            return _as_lists(offsets, _parse_numbers(words))
     if _all_match(text, _FLAT_WORDS):
         return _parse_words(text)
     # Nesting and escapes need a real parser, which runs once for each row. It tries first the cell that

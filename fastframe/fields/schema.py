@@ -67,8 +67,13 @@ class Schema:
             return self._coding(columns).cardinality
         return [self._coding(column).cardinality for column in columns]
 
-    def decode(self, column: str, tensor: torch.Tensor | Ragged) -> Any:
-        """Class values from ids, as nested lists; or scaled numbers in their original units, as float64."""
+    def decode(self, column: Any, tensor: torch.Tensor | Ragged) -> Any:
+        """Class values from ids, as nested lists; or scaled numbers in their original units, as float64.
+
+        A list of numeric columns goes with a tensor that has one position for each on its last axis.
+        """
+        if not is_name(column):
+            return self._decode_matrix(list(column), torch.as_tensor(tensor))
         name = self._match(
             column, {**self._numbers, **self._encoding.codings}, "Numeric, Label or Categorical"
         )
@@ -95,6 +100,13 @@ class Schema:
         values = np.full(len(positions), None, object)
         values[positions >= 0] = coding.known.values.take(positions[positions >= 0]).to_pylist()
         return values.reshape(ids.shape).tolist()
+
+    def _decode_matrix(self, columns: list[Any], matrix: torch.Tensor) -> torch.Tensor:
+        if matrix.shape[-1:] != (len(columns),):
+            raise ValueError(f"{len(columns)} columns do not fit a tensor of shape {list(matrix.shape)}")
+        names = [self._match(column, self._numbers, "Numeric") for column in columns]
+        floats = matrix if matrix.is_floating_point() else matrix.double()
+        return torch.stack([self.decode(name, floats[..., at]) for at, name in enumerate(names)], dim=-1)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write versioned JSON. The file is replaced whole or not at all."""

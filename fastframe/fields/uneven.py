@@ -13,16 +13,18 @@ from torch.utils.data import default_collate
 
 from fastframe import ragged
 from fastframe.dtypes import TO_NUMPY, name_of
+from fastframe.errors import DataError, Place
 from fastframe.fields.blame import Blame
 from fastframe.fields.casting import to_numpy
 from fastframe.fields.cells import Cells, Shape, uneven_axis
 from fastframe.fields.coding import Coding, is_identity
 from fastframe.fields.form import Columns, Form
 from fastframe.fields.ids import coded_lists, fit_lists
-from fastframe.fields.kinds import value_kind
+from fastframe.fields.kinds import NUMERIC, kind_of, leaf_type, value_kind
 from fastframe.fields.list_text import parse_lists
 from fastframe.fields.numbers import narrowed
 from fastframe.parallel import threaded_map
+from fastframe.sources import cells_to_arrow
 from fastframe.store.lists import Lists
 from fastframe.store.plan import Planner
 from fastframe.store.readers import ListReader, Padding, Reader
@@ -31,12 +33,24 @@ from fastframe.store.store import Store, Stored
 _BLOCK_VALUES = 1 << 18
 
 
+def _refuse_objects(column: pa.ChunkedArray) -> None:
+    """Blames the first cell that is no list of numbers by itself."""
+    for row, cell in enumerate(scalar.as_py() for scalar in column):
+        alone = cells_to_arrow([cell], "").type
+        if cell is not None and (kind_of(alone) != "list" or kind_of(leaf_type(alone)) not in NUMERIC):
+            problem = "this is not a list of numbers"
+            raise DataError(problem, place=Place(row=row), value=cell, remedy="Correct the value")
+    raise DataError("the lists differ in depth, or no one type holds their numbers", remedy="Make them alike")
+
+
 def sequence_cells(column: pa.ChunkedArray, name: str, coding: Coding | None) -> Cells:
     with Blame(name):
         if coding is not None:
             column = coding.listed(column)
         elif value_kind(column.type) == "text":
             column = parse_lists(column, name)
+        elif kind_of(column.type) == "other":
+            _refuse_objects(column)
         cells = Cells(column)
         cells.require_lists()
     return cells

@@ -45,7 +45,7 @@ def _cast_each(values: pa.Array, target: pa.DataType) -> pa.Array:
 
 def _parse_instants(text: pa.Array, target: pa.DataType) -> pa.Array:
     """ISO 8601, with or without a zone. Arrow parses only one of the two at a time."""
-    text = pc.utf8_trim_whitespace(text)
+    text = pc.replace_substring_regex(pc.utf8_trim_whitespace(text), r"(\.\d{6})\d+", r"\1")
     zoned = pc.match_substring_regex(text, r"[T ]\d.*(Z|[-+]\d\d:?(\d\d)?)$")
     local = _cast_each(pc.if_else(zoned, None, text), pa.timestamp("us"))
     utc = _cast_each(pc.if_else(zoned, text, None), pa.timestamp("us", "UTC"))

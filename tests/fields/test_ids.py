@@ -22,6 +22,7 @@ VALUES = [
     st.booleans(),
     st.text(st.characters(codec="utf-8"), max_size=12),
     st.text("ab\0", max_size=3).map("a shared start".__add__),
+    st.lists(st.sampled_from(["eight by", "tes", "\0"]), max_size=3).map("".join),
     st.binary(max_size=10),
     st.dates(),
     st.datetimes(),

@@ -124,7 +124,10 @@ def test_a_few_served_rows_give_what_a_table_of_them_gives(dtype, rows):
         (np.array([0.1, 2], np.float32), [0.1, float(np.float32(0.1)), "0.1"]),
         ([dt.date(2024, 1, 5)], ["2024-01-05", dt.datetime(2024, 1, 5)]),
         ([dt.time(10, 30)], ["10:30:00", "10:30"]),
-        (pd.to_datetime(["2024-01-05 10:00Z"]), ["2024-01-05T11:00:00+01:00", "2024-01-05 10:00"]),
+        (
+            pd.to_datetime(["2024-01-05 10:00Z"]),
+            ["2024-01-05T11:00:00+01:00", "2024-01-05 10:00:00.000000001"],
+        ),
     ],
 )
 def test_a_value_keeps_its_id_in_another_type(trained, served, options):
@@ -149,6 +152,17 @@ def test_dense_lists_come_from_text_too(tmp_path):
     pq.write_table(pa.table({"v": [[1.0, 2.0], [3.0, 6.0]]}), tmp_path / "train.parquet")
     train = ff.Dataset(tmp_path / "train.parquet", ff.Numeric("v", scale="minmax"))
     assert train.schema.encode(as_file('v\n"[2, 3]"\n')).tolist() == [[0.5, 0.25]]
+
+
+def test_lists_of_words_come_from_text_too():
+    assert ff.Dataset({"w": [["p"]]}, "w").schema.encode([{"w": "['q', 'r']"}]) == [["q", "r"]]
+
+
+def test_large_integers_in_text_are_exact_or_refused():
+    schema, large = ff.Dataset({"n": [1]}, "n").schema, 2**60 + 1
+    assert schema.encode({"n": [str(large), "+3.0"]}).tolist() == [large, 3]
+    with pytest.raises(ff.DataError, match="row 1.*would round"):
+        schema.encode({"n": ["1e3", str(large)]})
 
 
 def test_the_children_of_a_missing_struct_are_missing():

@@ -175,6 +175,13 @@ def test_decode_gives_the_original_units(scale):
         np.testing.assert_allclose(decoded, np.reshape(source["y"], shape), atol=1e-4)
 
 
+def test_decode_of_several_targets():
+    dataset = ff.Dataset({"a": [1, 3], "b": [10, 50]}, ff.Numeric(..., scale="standard"))
+    assert dataset.schema.decode(["a", "b"], dataset[:]).tolist() == [[1, 10], [3, 50]]
+    with pytest.raises(ValueError, match="do not fit"):
+        dataset.schema.decode(["a"], dataset[:])
+
+
 def test_decode_of_ids(dataset):
     assert dataset.schema.decode("y", torch.tensor([[0], [1]])) == [["yes"], ["no"]]
     assert dataset.schema.decode("y", torch.tensor(1)) == "no"

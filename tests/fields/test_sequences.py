@@ -125,6 +125,7 @@ def test_words_in_text_cells(write, rows):
         ("some words", "not a list"),
         ("[len('x')]", "not a list"),
         ("[" * 5000, "not a list"),
+        (f"[0.5, {2**60 + 1}]", "would round"),
         ("[1 2 ... 8 9]", "cut short"),
         ("[1, 2, ..., 8, 9]", "cut short"),
     ],
@@ -135,6 +136,8 @@ def test_text_that_is_no_list_is_refused(cell, message):
 
 
 def test_an_error_in_a_list_names_its_row():
+    with pytest.raises(ff.DataError, match="row 2, column 's'.*not a list of numbers"):
+        ff.Dataset({"s": [[1], None, [2, "x"]]}, ff.Sequence("s"))
     with pytest.raises(ff.DataError, match="row 2, column 's', value 300"):
         ff.Dataset({"s": [[1, 2], [], [3, 300]]}, ff.Sequence("s", dtype=torch.uint8))
     with pytest.raises(ff.DataError, match="row 1, column 's', value 'r'"):
