@@ -125,7 +125,7 @@ def _arrow_order(values: pa.Array) -> np.ndarray:
 def _string_order(values: pa.Array) -> np.ndarray:
     """Sorts by the first eight bytes in which strings differ, as one integer, and leaves Arrow the ties."""
     extremes = pc.min_max(values.view(pa.large_binary())).as_py()
-    shared = len(os.path.commonprefix(list(extremes.values())))
+    shared = len(os.path.commonprefix(list(extremes.values())))  # noqa: RUF071 - these are not paths
     data, offsets = as_bytes(values)
     padded = np.concatenate([data[: offsets[-1]], np.zeros(8, np.uint8)])
     words = np.ndarray(len(padded) - 7, ">u8", padded, strides=1)[offsets[:-1] + shared].astype(np.uint64)
