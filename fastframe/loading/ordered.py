@@ -53,6 +53,7 @@ class OrderedSampler(Schedule, Sampler[list[int]]):
         self._seed_was_given = seed is not None
         self._seed_is_shared = seed is not None or not is_random
         self.seed = ranks.checked_seed(seed) if seed is not None else ranks.draw_seed() if is_random else 0
+        self._plan_batches()
         self._shard_by(distributed)
 
     @abstractmethod
@@ -64,6 +65,9 @@ class OrderedSampler(Schedule, Sampler[list[int]]):
 
     @abstractmethod
     def _describe(self) -> dict[str, Any]: ...
+
+    def _plan_batches(self) -> None:
+        """Work out whatever depends on `drop_last`, but not on the epoch or the rank."""
 
     def _shard_by(self, distributed: Any) -> None:
         self.is_distributed = ranks.is_sharding(distributed)
@@ -120,14 +124,16 @@ class OrderedSampler(Schedule, Sampler[list[int]]):
         self._delegate = delegate
         return delegate
 
-    def _copy_original(self, injected: Sampler[Any]) -> None:
+    def _copy_original(self, injected: Sampler[Any], drop_last: bool) -> None:
         """Lightning calls the class again with a sampler for the dataset, and without most arguments."""
         original = frameworks.rebuilt_by_lightning()
         if not isinstance(original, type(self)):
             raise TypeError(f"a {type(self).__name__} takes a dataset, not a {type(injected).__name__}")
-        vars(self).update(original.__getstate__(), _delegate=None)
+        vars(self).update(original.__getstate__(), _delegate=None, drop_last=drop_last)
+        self._plan_batches()
         if isinstance(injected, DistributedSampler) and not self.is_distributed:
             self._shard_by((injected.rank, injected.num_replicas))
+        self._count()
 
     @property
     def sampler(self) -> _Rows:

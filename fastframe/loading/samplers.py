@@ -58,9 +58,7 @@ class BatchSampler(OrderedSampler):
         distributed: Any = False,
     ) -> None:
         if isinstance(dataset, Sampler):
-            self._copy_original(dataset)
-            self.drop_last = drop_last
-            self._count()
+            self._copy_original(dataset, drop_last)
             return
         self.batch_size = _positive("batch_size", batch_size)
         if balance is not None:
@@ -137,10 +135,7 @@ class LengthSampler(OrderedSampler):
         distributed: Any = False,
     ) -> None:
         if isinstance(dataset, Sampler):
-            self._copy_original(dataset)
-            self.drop_last = drop_last
-            self._plan_batches()
-            self._count()
+            self._copy_original(dataset, drop_last)
             return
         if key is None:
             raise TypeError("a LengthSampler needs a key: the field whose lengths it goes by")
@@ -158,8 +153,7 @@ class LengthSampler(OrderedSampler):
                 column=str(key),
                 remedy="Raise max_tokens, or cut rows with ff.Sequence(column, max_length=...)",
             )
-        self._lengths_digest, self.drop_last = "", bool(drop_last)
-        self._plan_batches()
+        self._lengths_digest = ""
         super().__init__(dataset, bool(shuffle), seed, drop_last, distributed)
 
     def _plan_batches(self) -> None:
