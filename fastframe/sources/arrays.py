@@ -35,7 +35,8 @@ class _Borrowed:
 
     def __init__(self, array: np.ndarray, owner: object, **layout: tuple[int, ...]) -> None:
         self.__array_interface__ = {**array.__array_interface__, **layout}
-        self._alive = array, owner
+        self.base = array
+        self._owner = owner
 
 
 def borrow(array: np.ndarray, owner: object) -> np.ndarray:

@@ -41,6 +41,7 @@ _KINDS: dict[str, Any] = {
     "timedelta": datetime.timedelta,
 }
 _PLAIN_TYPES = {"bool": pa.bool_(), "text": pa.large_string(), "bytes": pa.large_binary()}
+SCALAR_TYPES = {float: pa.float64(), int: pa.int64(), str: pa.large_string(), bool: pa.bool_()}
 _INFERRED = ({"decimal"}, {"decimal", "int"}, {"datetime"}, {"date"}, {"time"}, {"timedelta"})
 
 
@@ -75,9 +76,23 @@ def struct_child(cells: Iterable[Any], key: str) -> list[Any]:
     return [cell.get(key) if hasattr(cell, "get") else None for cell in cells]
 
 
+def plain_scalars(cells: Sequence[Any]) -> pa.Array | None:
+    """A short cut for the commonest column: one built-in type of scalar, with or without `None`."""
+    if not cells or (kind := SCALAR_TYPES.get(type(cells[0]))) is None:
+        return None
+    if not set(map(type, cells)) <= {type(cells[0]), type(None)}:
+        return None
+    try:
+        return pa.array(cells, kind)
+    except (pa.ArrowException, OverflowError, UnicodeError, TypeError):
+        return None
+
+
 def cells_to_arrow(cells: Iterable[Any], column: str) -> pa.Array:
     """One column of Python cells, with no value changed. Cells with no Arrow form are kept as objects."""
     listed = cells if isinstance(cells, list) else list(cells)
+    if (scalars := plain_scalars(listed)) is not None:
+        return scalars
     if keys := struct_keys(listed):
         check_nesting(column.count("."), column)
         children = [cells_to_arrow(struct_child(listed, key), f"{column}.{key}") for key in keys]

@@ -17,6 +17,7 @@ import pyarrow as pa
 from fastframe.errors import DataError, Place
 from fastframe.sources import limits
 from fastframe.sources.file import File
+from fastframe.sources.impostors import refuse_impostor
 from fastframe.sources.names import listing
 
 SUFFIXES = (".gz", ".gzip", ".bz2", ".zst", ".zstd", ".xz", ".zip")
@@ -24,6 +25,7 @@ _MAGIC = re.compile(
     rb"(?P<gzip>\x1f\x8b)|(?P<bz2>BZh[1-9](?:1AY&SY|\x17rE8P))|(?P<zstd>\x28\xb5\x2f\xfd)"
     rb"|(?P<xz>\xfd7zXZ\x00)|(?P<zip>PK\x03\x04|PK\x05\x06)"
 )
+_UNSUSPECTED = 4 << 20
 # zipfile raises RuntimeError for a password or an unknown method.
 _FAILURES = (OSError, EOFError, RuntimeError, lzma.LZMAError, zipfile.BadZipFile, zlib.error, pa.ArrowInvalid)
 
@@ -56,8 +58,9 @@ def _only_member(archive: zipfile.ZipFile, name: str) -> str:
 
 
 class _Expanded(io.RawIOBase):
-    def __init__(self, file: File, codec: str) -> None:
-        self._name = file.name
+    def __init__(self, file: File, codec: str, measured: bool = False) -> None:
+        self._file, self._codec, self._name = file, codec, file.name
+        self._measured, self._given = measured, 0
         self._packed = file.open()
         self._allowance = limits.FREE_EXPANSION + limits.MAX_EXPANSION * self._packed.size()
         self._content: Any
@@ -77,6 +80,9 @@ class _Expanded(io.RawIOBase):
         with _decompressing(self._name):
             data: bytes = self._content.read(min(size, self._allowance + 1))
         self._allowance -= len(data)
+        self._given += len(data)
+        if not self._measured and self._given > limits.MAX_EXPANSION * self._packed.tell() + _UNSUSPECTED:
+            self._measure()
         if self._allowance < 0:
             raise DataError(
                 f"the file expands to more than {limits.MAX_EXPANSION} times its size",
@@ -84,6 +90,13 @@ class _Expanded(io.RawIOBase):
                 remedy="If that is as it should be, decompress it first",
             )
         return data
+
+    def _measure(self) -> None:
+        """Decompressing is far quicker than parsing, so a suspect file is first run through to its end."""
+        self._measured = True
+        with _Expanded(self._file, self._codec, measured=True) as ahead:
+            while ahead.read(1 << 20):
+                pass
 
     def close(self) -> None:
         self._packed.close()
@@ -93,7 +106,9 @@ class _Expanded(io.RawIOBase):
 def decompressed(file: File) -> File:
     """The file's content; the file itself if it is not compressed."""
     with file.open() as stream:
-        magic = _MAGIC.match(stream.read(16))
+        head = stream.read(64)
+    refuse_impostor(head, file.name)
+    magic = _MAGIC.match(head)
     if magic is None:
         return file
     return File(file.name, partial(_expand, file, str(magic.lastgroup)), file.path, compressed=True)

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from fastframe.errors import DataError, Place
+from fastframe.sources.csv.cells import MISSING_MARKS
 from fastframe.sources.promote import candidates, cast_exactly, common_type, stored_type
 
 _NULL = pa.null()
@@ -32,7 +34,9 @@ class JoinedColumn:
 
     def admit(self, column: pa.ChunkedArray, file: str | None) -> None:
         self.declare(column.type)
-        kind = stored_type(column)
+        kind = _NULL if self._only_marks(column) else stored_type(column)
+        if kind == _NULL == self._kind and column.null_count < len(column):
+            self.type = column.type
         if self.as_text or kind in (_NULL, self._kind):
             return
         self._first_values = self._first_values or (kind, file)
@@ -44,6 +48,13 @@ class JoinedColumn:
         else:
             self._choose()
 
+    def _only_marks(self, column: pa.ChunkedArray) -> bool:
+        """A file with nothing but `NA` reads as text, but beside numbers those cells are missing."""
+        if not self._inferred or column.type != pa.string():
+            return False
+        marks = pa.array([*MISSING_MARKS, None], pa.string())
+        return all(pc.all(pc.is_in(cells, marks)).as_py() for cells in (column[:16], column))
+
     def _choose(self) -> bool:
         remaining = [kind for kind in candidates(self._kind) if kind not in self._too_narrow]
         self.type = remaining[0] if remaining else self.type
@@ -52,12 +63,24 @@ class JoinedColumn:
     def cast(self, column: pa.ChunkedArray, file: str | None) -> list[pa.Array] | None:
         """The chunks in the present type. `None` if they do not fit, and the type has changed for that."""
         try:
-            return cast_exactly(column, self.type, self.name)
+            return self._fit(column)
         except pa.ArrowException as error:
             self._too_narrow += (self.type,)
             if not self._choose():
                 self._give_up(_cannot_hold(self.type, error), file)
             return None
+
+    def cast_or_raise(self, column: pa.ChunkedArray, file: str | None) -> pa.ChunkedArray:
+        """For a type that is final."""
+        try:
+            return pa.chunked_array(self._fit(column), self.type)
+        except pa.ArrowException as error:
+            raise _conflict(_cannot_hold(self.type, error), file, self.name) from None
+
+    def _fit(self, column: pa.ChunkedArray) -> list[pa.Array]:
+        if column.type != self.type and self._only_marks(column):
+            return [pa.nulls(len(column), self.type)]
+        return cast_exactly(column, self.type, self.name)
 
     def join(self, columns: list[pa.ChunkedArray], files: list[str | None]) -> pa.ChunkedArray | None:
         """Each file's whole column, as one. `None` if they must be read again as text."""
@@ -75,7 +98,7 @@ class JoinedColumn:
 
     def _give_up(self, problem: str, file: str | None) -> None:
         if not self._inferred:
-            raise conflict(problem, file, self.name) from None
+            raise _conflict(problem, file, self.name) from None
         self.as_text, self.type = True, pa.string()
 
 
@@ -83,13 +106,6 @@ def _cannot_hold(kind: pa.DataType, error: Exception) -> str:
     return f"other files make this column {kind}, which cannot hold these values ({error})"
 
 
-def cast_or_raise(column: pa.ChunkedArray, kind: pa.DataType, name: str, file: str | None) -> pa.ChunkedArray:
-    try:
-        return pa.chunked_array(cast_exactly(column, kind, name), kind)
-    except pa.ArrowException as error:
-        raise conflict(_cannot_hold(kind, error), file, name) from None
-
-
-def conflict(problem: str, file: str | None, name: str) -> DataError:
+def _conflict(problem: str, file: str | None, name: str) -> DataError:
     remedy = "Give the column one type in all the files, or leave it out"
     return DataError(problem, place=Place(file), column=name, remedy=remedy)

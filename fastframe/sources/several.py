@@ -16,7 +16,7 @@ import pyarrow as pa
 from fastframe.errors import DataError, Place
 from fastframe.parallel import threaded_map
 from fastframe.sources.base import Retyped, Source, Want, drain
-from fastframe.sources.joining import JoinedColumn, cast_or_raise
+from fastframe.sources.joining import JoinedColumn
 from fastframe.sources.names import NameIndex, listing
 from fastframe.sources.partitions import partition_values
 from fastframe.sources.pieces import Tables, chain_ahead
@@ -44,17 +44,19 @@ class _Share:
     def columns(self, table: pa.Table) -> list[pa.ChunkedArray]:
         return [self.column(table, index) for index in range(len(self.origins))]
 
-    def fitted(self, tables: Iterable[pa.Table], schema: pa.Schema) -> Tables:
+    def fitted(self, tables: Iterable[pa.Table], joined: list[JoinedColumn], schema: pa.Schema) -> Tables:
         for table in tables:
             if table.schema == schema and all(type(origin) is int for origin in self.origins):
                 yield table
                 continue
-            pairs = zip(self.columns(table), schema, strict=True)
-            columns = [cast_or_raise(column, field.type, field.name, self.file) for column, field in pairs]
+            pairs = zip(joined, self.columns(table), strict=True)
+            columns = [one.cast_or_raise(column, self.file) for one, column in pairs]
             yield pa.Table.from_arrays(columns, schema.names)
 
-    def read_section(self, section: Section, schema: pa.Schema, most_bytes: int) -> Tables:
-        return self.fitted(section.tables(most_bytes), schema)
+    def read_section(
+        self, section: Section, joined: list[JoinedColumn], schema: pa.Schema, most_bytes: int
+    ) -> Tables:
+        return self.fitted(section.tables(most_bytes), joined, schema)
 
 
 class SeveralFiles(Source):
@@ -158,28 +160,32 @@ class SeveralFiles(Source):
         if not columns.items() <= self._learnt.keys():
             yield from self._learning_pass(columns)
             return
-        shares, schema = self._plan(columns)
-        streams = (share.fitted(self._counted(at, share), schema) for at, share in enumerate(shares))
+        shares, joined, schema = self._plan(columns)
+        streams = (share.fitted(self._counted(at, share), joined, schema) for at, share in enumerate(shares))
         yield from chain_ahead(streams) if self.typed else (table for own in streams for table in own)
 
     def sections(self, columns: Mapping[str, Want]) -> list[Section]:
         self._learn_from_metadata(columns)
         if not columns.items() <= self._learnt.keys():
             drain(self._learning_pass(columns))
-        shares, schema = self._plan(columns)
+        shares, joined, schema = self._plan(columns)
         sections = []
         for at, (part, share) in enumerate(zip(self._parts, shares, strict=True)):
             own = part.sections(share.asked)
             self._lengths[at] = sum(one.rows for one in own)
             added = 8 * sum(not isinstance(origin, int) for origin in share.origins)
             for one in own:
-                read = partial(share.read_section, one, schema)
+                read = partial(share.read_section, one, joined, schema)
                 sections.append(Section(one.rows, one.nbytes + added * one.rows, read, one.file))
         return sections
 
-    def _plan(self, columns: Mapping[str, Want]) -> tuple[list[_Share], pa.Schema]:
+    def _plan(self, columns: Mapping[str, Want]) -> tuple[list[_Share], list[JoinedColumn], pa.Schema]:
         joined = [self._learnt[key] for key in columns.items()]
-        return self._shares(_wants(columns, joined)), pa.schema([(one.name, one.type) for one in joined])
+        return (
+            self._shares(_wants(columns, joined)),
+            joined,
+            pa.schema([(one.name, one.type) for one in joined]),
+        )
 
     def _counted(self, at: int, share: _Share) -> Tables:
         rows = 0

@@ -1,9 +1,6 @@
 """Separators, quotes, headers and the other things that are detected from a file's start."""
 
 import io
-import json
-from datetime import date
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -12,65 +9,10 @@ from sources.csv_forms.reading import FORMS, open_csv, read
 
 from fastframe.errors import DataError
 from fastframe.sources.base import Want
-from fastframe.sources.csv import dialect
 
-SPECTRUM = Path(__file__).parents[3] / "shared" / "data" / "csv-spectrum"
 CLEAN = {"id": [1, 2, 3], "name": ["Zoë", "Lee, Al", "Bo"], "price": [1234.5, 2.25, -3.0]}
 ROWS = 'id,name,price\n1,Zoë,1234.5\n2,"Lee, Al",2.25\n3,Bo,-3.0\n'
 SEMICOLONS = "id;name;price\n1;Zoë;1234.5\n2;Lee, Al;2.25\n3;Bo;-3.0\n"
-
-FORM_RESULTS = {
-    "semicolons_decimal_comma.csv": {
-        "day": [date(2019, 3, 25), date(2019, 3, 26)],
-        "hour": ["18.00.00", "19.00.00"],
-        "ozone": [2.5, 3],
-        "temp": [13.25, -1.5],
-    },
-    "no_header_question_marks.data": {
-        "0": [41, 29, None],
-        "1": ["Clerk", "?", "Baker"],
-        "2": [1200, 900, 1500],
-        "3": ["low", "high", "low"],
-    },
-    "no_header_numbers.csv": {"0": [7, 2, 1], "1": [0, 0, 3], "2": [0, 255, 0], "3": [12, 0, 0]},
-    "space_aligned.data": {"0": [0.5, 12.25, 3], "1": [18, 0, 100.5], "2": [2, 7, 1]},
-    "title_rows_years.csv": {
-        "Port": ["North", "South"],
-        "Code": ["NO", "SO"],
-        "2018": [5000000123, 12],
-        "2019": [None, 14.5],
-    },
-    "bare_quotes.tsv": {"id": [1, 2, 3], "sentence": ['"Late again" she said', "plain", 'a 5" nail']},
-    "single_quotes.csv": {"0": ["10-19", "20-29", "30-39"], "1": ["left", "nan", "right"], "2": [3, 1, 2]},
-    "big_ids.csv": {
-        "id": [2**63 + 7, 5, 2**64 - 1],
-        "code": ["00417", "1e44668f", "52e44668"],
-        "click": [1, 0, 1],
-    },
-    "list_cells.csv": {"spans": ["[4, 5, 6]", "[]", "[9]"], "text": ["one\ntwo", "three", "four"]},
-    "words_like_null.csv": {
-        "country": ["NA", "DE", "FR"],
-        "word": ["null", "None", "nan"],
-        "n": [1, None, 3],
-    },
-    "pandas_index.csv": {"a": [1.5, 2.5, 3.5], "b": [2, 3, 4], "y": [0, 1, 0]},
-    "no_header_text.csv": pd.read_csv(FORMS / "no_header_text.csv", names=["0", "1"]).to_dict("list"),
-}
-
-
-@pytest.mark.parametrize("name", FORM_RESULTS)
-def test_forms_of_public_data_sets(name):
-    assert read(FORMS / name) == FORM_RESULTS[name]
-
-
-@pytest.mark.skipif(not SPECTRUM.is_dir(), reason="csv-spectrum is not installed")
-def test_csv_spectrum():
-    paths = sorted((SPECTRUM / "csvs").glob("*.csv"))
-    assert paths
-    for path in paths:
-        rows = json.loads((SPECTRUM / "json" / f"{path.stem}.json").read_bytes())
-        assert read(path, Want.TEXT) == {name: [row[name] or None for row in rows] for name in rows[0]}
-
 
 SAME_TABLE = {
     "crlf": ROWS.replace("\n", "\r\n"),
@@ -96,6 +38,14 @@ SAME_TABLE = {
     "trailing separators": ROWS.replace("\n", ",\n"),
     "trailing separator in the header": ROWS.replace("\n", ",\n", 1),
     "trailing separators in the rows": ROWS.replace("\n", ",\n").replace(",\n", "\n", 1),
+    "DOS end of file": ROWS + "\x1a",
+    "Hive's separator": SEMICOLONS.replace(";", "\x01"),
+    "tildes": SEMICOLONS.replace(";", "~"),
+    "rule under the names": ROWS.replace("\n", "\n--,----,-----\n", 1),
+    "Markdown": "".join(
+        f"|{line}|\n"
+        for line in SEMICOLONS.replace("\n", "\n---;---;---\n", 1).replace(";", "|").splitlines()
+    ),
     "title": "Spring prices\n" + ROWS,
     "padded title": "Spring prices,,\n,,\n" + ROWS,
     "comments": "# Exported: 2025-09-13\n# By: sales, east\n" + ROWS,
@@ -140,6 +90,14 @@ def test_a_table_reads_the_same_however_it_was_saved(form):
         ('a,b\n1,"say \\"hi\\", Al"\n', {"a": [1], "b": ['say "hi", Al']}),
         ('a,b\n1," kept "\n', {"a": [1], "b": [" kept "]}),
         ("word,n\nthe,5\nof,3\ntotal,1\n", {"word": ["the", "of", "total"], "n": [5, 3, 1]}),
+        ("1\t\t2\n3\t\t4\n", {"0": [1, 3], "1": [None, None], "2": [2, 4]}),
+        ("1\t\t2\t5\n3\t4\t\t6\n", {"0": [1, 3], "1": [None, 4], "2": [2, None], "3": [5, 6]}),
+        ("|1x3 test set\n1,a,2\n3,b,4\n5,a,6\n", {"0": [1, 3, 5], "1": ["a", "b", "a"], "2": [2, 4, 6]}),
+        ("a,b\n..,1.5\n2,:\n", {"a": [None, 2], "b": [1.5, None]}),
+        ("host\n192.168.100.100\n", {"host": ["192.168.100.100"]}),
+        ("a,b\nx,1\ny,0\nall of it,1\n", {"a": ["x", "y", "all of it"], "b": [1, 0, 1]}),
+        ("a,b,c\nx,1,5\ny,2,1\n,3,4\n", {"a": ["x", "y", None], "b": [1, 2, 3], "c": [5, 1, 4]}),
+        ("12:30\n13:45\n14:00\n", {"0": ["12:30", "13:45", "14:00"]}),
         ("a,b", {"a": [], "b": []}),
     ],
 )
@@ -156,6 +114,15 @@ def test_ordinary_files_need_no_option(text, expected):
         ("time,speed\ns,m/s\n1,2\n3,4\n", 2, "skiprows", [1], 2),
         ("name,speed\n,m/s\nAl,2\nBo,4\n", 2, "skiprows", [1], 2),
         ("name,n\nAl,1\nBo,2\nTotal,3\n", 4, "skiprows", [3], 2),
+        ("name,n\nAl,1\nBo,2\nMean,1.5\n", 4, "skiprows", [3], 2),
+        ("name,n,m\nAl,1,4\nBo,2,5\n,3,9\n", 4, "skiprows", [3], 2),
+        ("a,b\n-,-\n1,2\n3,4\n", 2, "skiprows", [1], 2),
+        ("name,n\nAl,1\nBo,\n,\nData from the census,\n", 5, "skiprows", range(3, 5), 2),
+        ("name,n\nAl,1\nBo,2\nSource: census,\n", 4, "skiprows", range(3, 4), 2),
+        ("a,b\n1,2\n3,4\na,b\n5,6\n", 4, "on_bad_lines", "skip", 3),
+        ("a,b\nx,1\ny,2\nz,3\n\ufeffa,b\nw,4\n", 5, "on_bad_lines", "skip", 4),
+        ("1,2,3,4\n9,0,7,7\n5,3,8,1\n0,0,4,2\n", 1, "header", 0, 3),
+        ("day\n24-03-01\n24-03-25\n", 2, "date_format", "%y-%m-%d", 2),
         ("My report\n1,2\n3,4\n", 2, "skiprows", 1, 2),
         ("a,b\n1,2\n3,4,5\n6,7,8\n9,1,2\n", 3, "on_bad_lines", "skip", 1),
         ('a,b\n1,"Late" he said\n2,x\n', 2, "quoting", 3, 2),
@@ -260,8 +227,3 @@ def test_opening_looks_only_at_the_start():
 def test_a_wide_table():
     frame = pd.DataFrame(np.random.default_rng(0).random((20, 3000)).round(3)).add_prefix("c")
     assert read(frame.to_csv(index=False)) == frame.to_dict("list")
-
-
-def test_too_many_columns_are_refused():
-    with pytest.raises(DataError, match="limit"):
-        open_csv("a," * dialect.MAX_COLUMNS + "a\n")

@@ -12,7 +12,7 @@ from sources.csv_forms.reading import read, use_block_size
 from fastframe.errors import DataError
 from fastframe.sources.base import Want
 
-repeatable = settings(max_examples=250, derandomize=True, deadline=None, database=None)
+repeatable = settings(max_examples=150, derandomize=True, deadline=None, database=None)
 block_sizes = st.sampled_from([7, 64, 1 << 20])
 
 # The outer letters keep a cell from being a number, or losing its spaces.

@@ -44,7 +44,7 @@ def test_natural_types(cells, kind, values):
 
 
 @pytest.mark.parametrize(
-    "form", ["%d/%m/%Y", "%m/%d/%Y", "%d.%m.%Y", "%Y/%m/%d", "%d-%m-%y", "%d %b %Y", "%d-%b-%y", "%B %d, %Y"]
+    "form", ["%d/%m/%Y", "%m/%d/%Y", "%d.%m.%Y", "%Y/%m/%d", "%d/%m/%y", "%d %b %Y", "%d-%b-%y", "%B %d, %Y"]
 )
 def test_date_spellings(form):
     days = [date(2024, 5, 2), date(2024, 3, 25)]

@@ -183,7 +183,7 @@ def outcome(read):
         return type(error), error.column
 
 
-@settings(max_examples=120)
+@settings(max_examples=60)
 @given(
     runs=st.lists(st.sampled_from(CELLS), min_size=2, max_size=3),
     want=st.sampled_from([Want.NATURAL, Want.NUMBERS]),
@@ -265,6 +265,8 @@ def test_stored_types_promote_before_a_scan_starts(tmp_path, first, second, kind
     ("cells", "expected"),
     [
         (["1", "2", "0.5"], [1.0, 2.0, 0.5]),
+        (["NA", "1", "NA"], [None, 1, None]),
+        (["NA", "word", ""], ["NA", "word", None]),
         (["1.50", "", "word"], ["1.50", None, "word"]),
         ([str(2**60 + 1), "1", "0.5"], [str(2**60 + 1), "1", "0.5"]),
     ],

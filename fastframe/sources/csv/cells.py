@@ -10,7 +10,25 @@ from collections.abc import Iterable
 
 #: Missing values, in a column whose other cells are not text.
 MISSING_MARKS = (
-    *("", "?", "-", "--", ".", "\\N", "NA", "na", "N/A", "n/a", "N/a", "n.a.", "#N/A", "#NA", "<NA>"),
+    *(
+        "",
+        "?",
+        "-",
+        "--",
+        ".",
+        "..",
+        ":",
+        "\\N",
+        "NA",
+        "na",
+        "N/A",
+        "n/a",
+        "N/a",
+        "n.a.",
+        "#N/A",
+        "#NA",
+        "<NA>",
+    ),
     *("NaN", "nan", "NAN", "-NaN", "-nan", "NaT", "NULL", "null", "Null", "None"),
 )
 _MISSING = frozenset(MISSING_MARKS)

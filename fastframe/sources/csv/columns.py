@@ -36,6 +36,7 @@ from fastframe.sources.csv.spelling import (
 _STRING, _INT64, _FLOAT64 = pa.string(), pa.int64(), pa.float64()
 _INTEGERS = re.compile(r"[-\d]+")
 _FLOATS = {mark: re.compile(rf"[-+\deE]*\{mark}[-+\deE{mark}]*") for mark in ".,"}
+_ADDRESS = re.compile(r"\.".join([r"(?:25[0-5]|2[0-4]\d|1\d\d|[1-9]?\d)"] * 4))
 _UNTRIED = Reading(None, {Fact.UNTRIED: SOMEWHERE})
 
 
@@ -82,7 +83,9 @@ class Column:
         #: `None` while there is a `problem`, or a doubt that only an unhurried pass can settle.
         self.form: Form | None = EMPTY
         self.problem: DataError | None = None
-        sample = [cell for cell in layout.first_cells(self.position) if cell not in self._listed]
+        sample = layout.first_cells(self.position)
+        if self._listed:
+            sample = [cell for cell in sample if cell not in self._listed]
         if want is Want.TEXT or sample:
             self._start(sample[0] if sample else "")
         #: What the parser should try. It gives text where that fails.
@@ -102,7 +105,9 @@ class Column:
     def _start(self, first: str) -> None:
         options, kind = self._options, kind_of(first)
         form = options.date_format_of(self.name)
-        digits_only = str.maketrans("", "", (options.thousands or "") + (options.decimal or ""))
+        marks = (options.thousands or "") + (options.decimal or "")
+        is_word = kind is Kind.TEXT is kind_of(first.translate(str.maketrans("", "", marks)))
+        is_address = self._decimal != "," and _ADDRESS.fullmatch(first)
         spellings: list[Spelling]
         if self.want is Want.TEXT:
             spellings = []
@@ -113,10 +118,13 @@ class Column:
             spellings = date_spellings(first)
         elif kind is Kind.BOOL:
             spellings = [Booleans()]
-        elif self._may_be_text and kind is Kind.TEXT is kind_of(first.translate(digits_only)):
+        elif self._may_be_text and (is_word or is_address):
             spellings = []
         else:
-            spellings = list(number_spellings(self._decimal, options, self.want is Want.NATURAL))
+            forced = bool(options.decimal) or options.thousands in (".", ",")
+            spellings = list(
+                number_spellings(self._decimal, forced, options.thousands, self.want is Want.NATURAL)
+            )
             self._numeric = True
         self._facts = [{} for _ in spellings]
         self._fitting = list(range(len(spellings)))

@@ -26,6 +26,7 @@ _DATE_FORMATS = (
         for year in ("%Y", "%y")
         for order in (("%d", "%m"), ("%m", "%d"))
     ),
+    "%y-%m-%d",
     *(
         form.replace("%b", month)
         for month in ("%b", "%B")
@@ -94,7 +95,7 @@ class Dates(Spelling):
         assert isinstance(other, Dates)
         return cell.error(
             DataError,
-            "the day or the month may come first in these dates",
+            "the day, month or year may come first in these dates",
             f"Pass date_format={show(self.form)} or date_format={show(other.form)}.",
         )
 

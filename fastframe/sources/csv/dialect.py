@@ -15,11 +15,13 @@ from fastframe.sources.csv.cells import Kind, is_value, kind_of, usual_kind
 from fastframe.sources.csv.options import WHITESPACE, Options
 from fastframe.sources.csv.scan import UNIT_SEPARATOR, Block, Dialect, Rows
 from fastframe.sources.csv.text import Text, as_array, count_lines
+from fastframe.sources.limits import MAX_COLUMNS
 
-MAX_COLUMNS = 1_000_000
 _SAMPLE_BYTES = 32 << 10
 _SAMPLE_ROWS = 1000
-_SEPARATORS = (",", "\t", ";", "|", "::")
+_SEPARATORS = (",", "\t", ";", "|", "::", "\x01")
+#: These are common inside cells, so they count only between names over values.
+_RARE_SEPARATORS = ("~", "^", ":")
 
 
 class Row(NamedTuple):
@@ -57,6 +59,16 @@ class Sample:
         if len(later):
             return int(later[0])
         return self.block.line + count_lines(self.block.data[: self._bounds.stops[-1]])
+
+    def line_wider_than(self, width: int) -> int | None:
+        """The first such line, if it is no lone one: a long text may have as many spaces."""
+        wide = self._bounds.widths > width
+        is_table = self.dialect.sep != WHITESPACE or len(set(self._bounds.widths[wide].tolist())) < wide.sum()
+        return int(self._bounds.lines[wide.argmax()]) if wide.any() and is_table else None
+
+    def text_of(self, row: Row) -> bytes:
+        at = self._bounds.lines.searchsorted(row.line)
+        return self.block.data[self._bounds.starts[at] : self._bounds.stops[at]].rstrip(b"\r\n")
 
     @cached_property
     def _widths(self) -> list[int]:
@@ -97,6 +109,16 @@ class Sample:
         return self._widths[-2:] == [self.width] * 2 and self.value_share > 0
 
     @property
+    def has_names_over_values(self) -> bool:
+        if self.width == 1 or self.agreement < 1 or len(self.rows) < 2:
+            return False
+        names, *below = (row.cells for row in self.rows[:20])
+        has_values = [any(map(is_value, cells)) for cells in below]
+        return (
+            all(has_values) and all(kind_of(name) is Kind.TEXT for name in names) and names[0] != below[0][0]
+        )
+
+    @property
     def _has_names(self) -> bool:
         """Whether names head columns of values, below a title or beside row labels."""
         first = next(row for row in self.rows if len(row.cells) >= self.width - 1)
@@ -130,10 +152,13 @@ def take_sample(text: Text) -> Sample:
     sep = options.sep or (declared[1].decode() if declared else None)
 
     def read_with(sep: str) -> Sample:
-        if data.count(sep.encode(), 0, data.find(b"\n")) >= MAX_COLUMNS:
+        sample = _with_best_quoting(data, line, complete, sep, options)
+        if len(data) > MAX_COLUMNS and (too_wide := sample.line_wider_than(MAX_COLUMNS)) is not None:
             problem = f"the table is wider than the limit of {MAX_COLUMNS:,} columns"
-            raise DataError(problem, place=text.place(line), remedy="Store wide rows as lists in Parquet.")
-        return _with_best_quoting(data, line, complete, sep, options)
+            raise DataError(
+                problem, place=text.place(too_wide), remedy="Store wide rows as lists in Parquet."
+            )
+        return sample
 
     sample = read_with(sep) if sep else _with_best_separator(data, read_with, options)
     if not sample.rows and not sample.block.ends_in_quote and not options.names:
@@ -167,7 +192,13 @@ def _with_best_separator(data: bytes, read_with: Callable[[str], Sample], option
     only_tabs = all(sample.dialect.sep == "\t" for sample in tables)
     if (b" " in data and not tables) or (only_tabs and (b"  " in data or b"\t\t" in data)):
         aligned = read_with(WHITESPACE)
-        tables += [aligned] if aligned.is_table and (not tables or aligned.agreement == 1) else []
+        # Where every row has the same tabs, two in a row enclose an empty cell.
+        loses_cells = tables and tables[0].agreement == 1 and aligned.width <= tables[0].width
+        if aligned.is_table and (not tables or aligned.agreement == 1) and not loses_cells:
+            tables.append(aligned)
+    if not tables:
+        rare = (read_with(sep) for sep in _RARE_SEPARATORS if sep.encode() in data)
+        tables = [sample for sample in rare if sample.has_names_over_values]
     if len(tables) == 1:
         return tables[0]
     if tables:

@@ -7,6 +7,7 @@ import itertools
 import re
 import statistics
 from collections.abc import Sequence
+from typing import NamedTuple
 
 from fastframe.errors import DataError, Place
 from fastframe.sources.csv.cells import Kind, is_value, kind_of, present, usual_kind
@@ -16,6 +17,7 @@ from fastframe.sources.csv.text import Text
 #: So many columns are evidence enough.
 _COLUMNS = 64
 _TITLE_ROWS = 100
+_RULE = re.compile(r"[-=+:]*")
 _UNTYPED = (Kind.TEXT, Kind.MISSING)
 
 
@@ -28,24 +30,34 @@ class Verdict(enum.Enum):
     UNCLEAR = enum.auto()
 
 
-def find_header(sample: Sample, text: Text) -> tuple[Row | None, list[Row]]:
-    """The row of names, and the rows of data."""
+class Head(NamedTuple):
+    names: Row | None
+    #: The rows of data.
+    rows: list[Row]
+    #: The dashes under the names, as database shells and Markdown write them.
+    rule: Row | None = None
+
+
+def find_header(sample: Sample, text: Text) -> Head:
     rows, header = sample.rows, text.options.header
     if header is None:
-        return None, rows
+        return Head(None, rows)
     if header != "infer":
         if header >= len(rows):
             problem = f"header={header}, but only {len(rows)} rows were found at the start of the file"
             raise DataError(
                 problem, place=Place(text.file.name), remedy="Rows count from 0; see also skiprows=."
             )
-        return rows[header], rows[header + 1 :]
+        return Head(rows[header], rows[header + 1 :])
     width = sample.width if sample.is_table else 1
     if not isinstance(text.options.skiprows, range):
         rows = _below_titles(_below_comments(rows, width), width)
+        rows = _below_notes(rows, width)
     if not rows:
-        return None, rows
+        return Head(None, rows)
     first, below = rows[0], rows[1:]
+    if below and all(map(_RULE.fullmatch, below[0].cells)) and "---" in "\0".join(below[0].cells):
+        return Head(first, below[1:], rule=below[0])
     verdict = _judge(first.cells, below, width)
     if verdict is Verdict.UNCLEAR:
         raise DataError(
@@ -55,9 +67,9 @@ def find_header(sample: Sample, text: Text) -> tuple[Row | None, list[Row]]:
             remedy="Pass header=0 if it holds names, and header=None or names=[...] if it is data.",
         )
     if verdict is Verdict.DATA:
-        return None, rows
+        return Head(None, rows)
     _refuse_units(first, below, width, text)
-    return first, below
+    return Head(first, below)
 
 
 def _columns(rows: Sequence[Row], width: int) -> list[tuple[str, ...]]:
@@ -117,6 +129,18 @@ def _below_titles(rows: list[Row], width: int) -> list[Row]:
     return rows[start:]
 
 
+def _below_notes(rows: list[Row], width: int) -> list[Row]:
+    """Lines of prose above a table that has no header."""
+
+    def is_note(row: Row) -> bool:
+        text = row.cells[0]
+        return text.startswith(("%", "@")) or (len(row.cells) == 1 and " " in text and not is_value(text))
+
+    rest = list(itertools.dropwhile(lambda row: len(row.cells) < width - 1 and is_note(row), rows))
+    is_table = width > 2 and len(rest) > 2 and all(len(row.cells) == width for row in rest)
+    return rest if is_table and any(map(is_value, rest[-1].cells[:_COLUMNS])) else rows
+
+
 def _fits(row: Row, kinds: list[Kind]) -> bool:
     """Whether the row has values where the table has them."""
     pairs = [
@@ -166,8 +190,9 @@ def _judge_numbers(columns: list[tuple[str, Sequence[str]]], beside_name: bool) 
     steps = {round(after - before, 6) for before, after in itertools.pairwise(tops)}
     if beside_name and len(tops) > 3 and min(steps) > 0:
         return Verdict.NAMES
+    otherwise = Verdict.UNCLEAR if _is_an_axis(tops, steps, columns) else Verdict.DATA
     if len(steps) > 1 or 0 in steps or not all(top.isdigit() for top, _ in columns):
-        return Verdict.DATA
+        return otherwise
     below = [cells for _, column in columns if (cells := present(column[:50]))]
     positions = tops == list(range(len(tops)))
     years = all(_is_year(top) for top, _ in columns) and not all(_is_year(cells[0]) for cells in below)
@@ -176,7 +201,18 @@ def _judge_numbers(columns: list[tuple[str, Sequence[str]]], beside_name: bool) 
     fractional = [not any(cell.lstrip("-").isdigit() for cell in cells) for cells in below]
     if positions:
         return Verdict.NAMES if any(fractional) else Verdict.UNCLEAR if len(tops) > 1 else Verdict.DATA
-    return Verdict.UNCLEAR if len(tops) > 2 and fractional and all(fractional) else Verdict.DATA
+    return Verdict.UNCLEAR if len(tops) > 2 and fractional and all(fractional) else otherwise
+
+
+def _is_an_axis(tops: list[float], steps: set[float], columns: list[tuple[str, Sequence[str]]]) -> bool:
+    """Whether the first row rises or falls throughout, as wavelengths do, while no row below it does."""
+    if len(tops) < (4 if len(steps) == 1 else 8) or min(steps) <= 0 <= max(steps):
+        return False
+    try:
+        rows = [list(map(float, row)) for row in zip(*(column[:20] for _, column in columns), strict=True)]
+    except ValueError:
+        return False
+    return len(rows) > 2 and not any(row == sorted(set(row), reverse=tops[0] > tops[1]) for row in rows)
 
 
 def _is_year(cell: str) -> bool:
@@ -212,6 +248,9 @@ def _refuse_units(header: Row, below: list[Row], width: int, text: Text) -> None
         for name, cell, column in zip(header.cells, cells, _columns(below[1:], width), strict=False)
         if kind_of(cell) is Kind.TEXT and present(column) and all(map(is_value, present(column[:50])))
     ]
+    # A dash stands for "no unit", unless the other rows use it for a gap.
+    if set(cells) == {"-"} and width > 1 and not any("-" in row.cells for row in below[1:]):
+        words = list(zip(header.cells, cells, strict=False))
     if not words:
         return
     name, word = words[0]

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from fastframe.errors import DataError, show
-from fastframe.sources.csv.cells import present
+from fastframe.sources.csv.cells import Kind, kind_of, present
 from fastframe.sources.csv.dialect import Row, take_sample
 from fastframe.sources.csv.header import find_header
 from fastframe.sources.csv.numbers import find_decimal
@@ -24,6 +24,10 @@ class Layout:
     #: Each column's place in a row. A saved index and the cells after a trailing separator have no column.
     positions: dict[str, int]
     header_line: int | None
+    #: The header as a trimmed block has it, where it is words that no row of data would repeat.
+    header_text: bytes | None
+    #: Where the header has words, among its first cells.
+    worded_positions: list[int]
     first_line: int
     #: The first values at each position, joined so that thousands of open files take little memory.
     sample: Sequence[str]
@@ -64,9 +68,9 @@ class Layout:
 def detect_layout(text: Text) -> Layout:
     options = text.options
     sample = take_sample(text)
-    header, rows = find_header(sample, text)
+    header, rows, rule = find_header(sample, text)
     if header:
-        names, first_line = _names_over(header, rows), sample.line_after(header)
+        names, first_line = _names_over(header, rows), sample.line_after(rule or header)
     else:
         width = len(rows[0].cells) if rows else len(options.names or [""])
         names, first_line = [""] * width, rows[0].line if rows else sample.block.line
@@ -95,11 +99,14 @@ def detect_layout(text: Text) -> Layout:
     else:
         labels = [str(at) for at in range(stop)]
 
+    worded = [at for at, name in enumerate(names[:64]) if kind_of(name) is Kind.TEXT]
     return Layout(
         dialect=sample.dialect,
         width=width,
         positions=dict(zip(labels, range(start, stop), strict=True)),
         header_line=header.line if header else None,
+        header_text=sample.text_of(header) if header and len(worded) > 1 else None,
+        worded_positions=worded,
         first_line=first_line,
         sample=["\0".join(present(map(str.strip, column))[:100]) for column in columns],
         decimal=options.decimal or find_decimal(columns, options.thousands),

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -11,7 +12,6 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from fastframe.errors import TextInNumbers
-from fastframe.sources.csv.options import Options
 from fastframe.sources.csv.spelling import (
     SOMEWHERE,
     Cell,
@@ -133,7 +133,9 @@ class Numbers(Spelling):
 
     def read(self, cells: pa.Array) -> Reading:
         point, group = _one_of(self.decimal), _one_of(self.groups)
-        whole = rf"(?:\d+|[1-9]\d{{0,2}}(?:{group}\d\d\d?)*{group}\d{{3}})"
+        # Indian numbers have groups of two, but with dots those would be addresses or versions.
+        inner = r"\d{3}" if "." in self.groups else r"\d\d\d?"
+        whole = rf"(?:\d+|[1-9]\d{{0,2}}(?:{group}{inner})*{group}\d{{3}})"
         finite = rf"(?:{whole}(?:{point}\d*)?|{point}\d+)(?:[eE][-+]?\d+)?"
         fits = _matches(cells, rf"[-+\x{{2212}}]?(?:{finite}|(?i:inf|infinity))")
         if other := first_cell(cells, pc.invert(fits)):
@@ -160,13 +162,13 @@ class Numbers(Spelling):
         return kind
 
 
-def number_spellings(decimal: str | None, options: Options, codes_are_text: bool) -> list[Numbers]:
-    """`decimal` comes first and settles cells that can be read both ways. As an option it stands alone."""
-    forced = decimal and (options.decimal or options.thousands in _OTHER_MARK)
+@functools.lru_cache
+def number_spellings(
+    decimal: str | None, forced: bool, thousands: str | None, codes_are_text: bool
+) -> tuple[Numbers, ...]:
+    """`decimal` comes first and settles cells that can be read both ways. If `forced`, it stands alone."""
     marks = [decimal] if decimal and forced else sorted(_OTHER_MARK, key=lambda mark: mark != decimal)
-    return [
-        Numbers(
-            mark, options.thousands or _OTHER_MARK.get(mark, "") + _GROUPING, codes_are_text, mark == decimal
-        )
+    return tuple(
+        Numbers(mark, thousands or _OTHER_MARK.get(mark, "") + _GROUPING, codes_are_text, mark == decimal)
         for mark in marks
-    ]
+    )

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import functools
 import re
+from codecs import BOM_UTF8
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
@@ -14,10 +16,11 @@ import pyarrow.csv as arrow_csv
 from fastframe.errors import DataError
 from fastframe.sources.csv.cells import MISSING_MARKS
 from fastframe.sources.csv.layout import Layout
-from fastframe.sources.csv.scan import Block
+from fastframe.sources.csv.scan import Block, Rows
 from fastframe.sources.csv.text import Text, as_array
 
 _STRING, _INT64 = pa.string(), pa.int64()
+_MANY_COLUMNS = 256
 
 
 @dataclass(frozen=True)
@@ -36,11 +39,13 @@ def screen(block: Block, text: Text, layout: Layout) -> Screened:
     rows = block.rows()
     empty = rows.content == 0
     misfit = rows.widths != layout.width
+    misfit[repeats := _header_rows(block, rows, layout)] = True
     bad = misfit & ~empty
     if bad.any() and text.options.on_bad_lines == "error":
         row = bad.argmax()
+        problem = f"the number of cells is {rows.widths[row]} in this row, but {layout.width} in the first"
         raise DataError(
-            f"the number of cells is {rows.widths[row]} in this row, but {layout.width} in the first",
+            "this row repeats the header, as if files were joined" if row in repeats else problem,
             place=text.place(int(rows.lines[row])),
             value=block.data[rows.starts[row] : rows.stops[row]].decode().rstrip("\r\n"),
             remedy='Mend the row, or pass on_bad_lines="skip" to leave out such rows. If the table itself is '
@@ -52,6 +57,16 @@ def screen(block: Block, text: Text, layout: Layout) -> Screened:
         data = as_array(data)[np.repeat(~dropped, rows.stops - rows.starts)].tobytes()
     spacers = np.count_nonzero(dropped & empty & (rows.widths > 1))
     return Screened(data, rows.lines[~dropped], rows.lines[bad].tolist(), int(spacers))
+
+
+def _header_rows(block: Block, rows: Rows, layout: Layout) -> list[int]:
+    header, data = layout.header_text, block.data
+    if not header or header not in data:
+        return []
+    # Each of the files may have had a byte-order mark, and a line end has one byte or two.
+    alike = np.flatnonzero(np.isin(rows.stops - rows.starts - len(header), (1, 2, 4, 5))).tolist()
+    texts = (data[rows.starts[row] : rows.stops[row]].rstrip(b"\r\n") for row in alike)
+    return [row for row, text in zip(alike, texts, strict=True) if text.removeprefix(BOM_UTF8) == header]
 
 
 @dataclass(frozen=True)
@@ -77,6 +92,7 @@ class Parser:
         self._names = [str(position) for position in range(layout.width)]
         self._types = {str(position): kind for position, kind in types.items()}
         self._may_be_codes = set(map(str, may_be_codes))
+        self._worded = {str(at) for at in layout.worded_positions}
         self._spare = [str(position) for position in layout.spare_positions]
 
     def expect(self, position: int, kind: pa.DataType) -> None:
@@ -86,7 +102,7 @@ class Parser:
         block = block.trimmed()
         try:
             table = self._parse(block.data, self._safe_types(block))
-            if not self._may_have_empty_rows(table):
+            if not self._may_have_empty_rows(table) and not self._may_have_header(table, block):
                 return Parsed(self._columns(table, block))
         except pa.ArrowInvalid:
             table = None
@@ -127,6 +143,12 @@ class Parser:
             return False
         return all(map(_has_gaps, table.itercolumns()))
 
+    def _may_have_header(self, table: pa.Table, block: Block) -> bool:
+        """A column that parsed as numbers spares the search, unless its name is a number too."""
+        header = self._layout.header_text
+        numeric = (field.name for field in table.schema if field.type != _STRING)
+        return bool(header and not any(name in self._worded for name in numeric) and header in block.data)
+
     def _parse_or_keep_text(self, data: bytes, types: dict[str, pa.DataType]) -> pa.Table:
         try:
             return self._parse(data, types)
@@ -156,7 +178,7 @@ class Parser:
                 check_utf8=False,
                 column_types=types,
                 include_columns=list(types),
-                null_values=MISSING_MARKS,
+                null_values=_marks_in(data) if len(types) > _MANY_COLUMNS else MISSING_MARKS,
                 decimal_point="," if self._layout.decimal == "," else ".",
             ),
         )
@@ -173,6 +195,12 @@ class Parser:
                 )
         columns = table.columns[: len(self._types)]
         return [column.chunk(0) if column.num_chunks == 1 else column.combine_chunks() for column in columns]
+
+
+def _marks_in(data: bytes) -> list[str]:
+    """The marks whose characters occur. pyarrow builds 15 KB of tables a column for the full list."""
+    occurs = functools.cache(data.__contains__)
+    return [mark for mark in MISSING_MARKS if all(map(occurs, mark.encode()))]
 
 
 def _has_gaps(column: pa.ChunkedArray) -> bool:

@@ -15,13 +15,20 @@ from fastframe.errors import DataError, Place
 from fastframe.sources.base import Retyped, Source, Want, drain
 from fastframe.sources.csv.blocks import read_blocks
 from fastframe.sources.csv.columns import Column, Form
+from fastframe.sources.csv.dialect import Row
 from fastframe.sources.csv.layout import detect_layout
 from fastframe.sources.csv.options import Options
 from fastframe.sources.csv.parse import screen
 from fastframe.sources.csv.reader import Converted, Reader, read_span
-from fastframe.sources.csv.scan import Block
 from fastframe.sources.csv.text import START, Position, Span, Text
-from fastframe.sources.csv.totals import Sums, labelled_totals
+from fastframe.sources.csv.totals import (
+    Sums,
+    is_labelled,
+    last_rows,
+    number_positions,
+    refuse_notes,
+    summary_of,
+)
 from fastframe.sources.file import File
 from fastframe.sources.pieces import Tables
 from fastframe.sources.sections import Section
@@ -160,7 +167,10 @@ class CsvFile(Source):
         self._tally, self._size = tally, size
         fresh = [column for column in columns if (column.name, column.want) not in self._learnt]
         if fresh and last_block and self._text.options.skiprows is None:
-            self._refuse_totals(last_block)
+            rows = last_rows(last_block)
+            refuse_notes(rows, self._text, self._layout)
+            if summary := summary_of(rows):
+                self._refuse_totals(rows[-1], summary)
         self._raise_problems(columns)
         if doubtful := [column for column in columns if column.form is None]:
             drain(self._pass([self._new_column(column.name, column.want, False) for column in doubtful]))
@@ -180,9 +190,9 @@ class CsvFile(Source):
             problem = f"left out {self._tally.bad_lines} bad lines, of which this is the first"
             warnings.warn(str(DataError(problem, place=self._text.place(first))), stacklevel=3)
 
-    def _refuse_totals(self, last_block: Block) -> None:
+    def _refuse_totals(self, last: Row, summary: str) -> None:
         """A totals row spoils every column, so the evidence may come from ones that were not asked for."""
-        positions = set(labelled_totals(last_block))
+        positions = number_positions(last)
         names = [name for name, at in self._layout.positions.items() if at in positions]
         if not names or self._tally.rows < 3:
             return
@@ -191,14 +201,16 @@ class CsvFile(Source):
         for converted in self._convert(columns):
             for own, survey in zip(sums, converted.surveys, strict=True):
                 own.add(survey)
-        for column, own in zip(columns, sums, strict=True):
-            if total := own.total(column.form):
-                place = self.locate(self._tally.rows - 1)
-                skip = f"skiprows=[{(place.line or 1) - 1}]"
-                raise DataError(
-                    "the last row holds the totals of the others",
-                    place=place,
-                    column=column.name,
-                    value=total,
-                    remedy=f"Pass {skip} to leave it out, or skiprows=[] to keep it.",
-                )
+        totals = [own.total(column.form, summary) for column, own in zip(columns, sums, strict=True)]
+        # Without a label, one column that adds up may be chance.
+        if any(totals) and (all(totals) or is_labelled(last)):
+            column, total = next(pair for pair in zip(columns, totals, strict=True) if pair[1])
+            place = self.locate(self._tally.rows - 1)
+            skip = f"skiprows=[{(place.line or 1) - 1}]"
+            raise DataError(
+                f"the last row holds the {summary} of the others",
+                place=place,
+                column=column.name,
+                value=total,
+                remedy=f"Pass {skip} to leave it out, or skiprows=[] to keep it.",
+            )

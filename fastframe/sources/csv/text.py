@@ -17,6 +17,7 @@ from fastframe.sources.file import File
 
 MAX_ROW_BYTES = 128 << 20
 LF, CR = 10, 13
+_DOS_END_OF_FILE = b"\x1a"
 
 
 def as_array(data: bytes) -> np.ndarray:
@@ -160,8 +161,8 @@ class Text:
                     place=Place(self.file.name),
                     remedy="Check that the file is a CSV, or save the table as Parquet.",
                 )
-        if held_bytes:
-            yield b"".join(held), offset
+        if rest := b"".join(held).removesuffix(_DOS_END_OF_FILE):
+            yield rest, offset
 
     def _pieces(self, size: int, span: Span | None) -> Iterator[bytes]:
         with self.file.open() as stream:
