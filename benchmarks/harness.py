@@ -13,8 +13,12 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-#: Does the job once. It may return how many units it did, if not all of them.
+#: Does the job once. It may return how many units it did, if not all of them, or what it `Took`.
 Contender = Callable[[], Any]
+
+
+class Took(float):
+    """The seconds that count, where a contender times itself."""
 
 
 def drain(batches: Iterable[Any]) -> None:
@@ -35,7 +39,7 @@ def _run_once(contender: Contender, units: float) -> tuple[float, float]:
         Path("/proc/self/clear_refs").write_text("5")  # restarts the peak
     before, start = _memory("VmRSS"), time.perf_counter()
     done = contender()
-    seconds = time.perf_counter() - start
+    seconds = done if type(done) is Took else time.perf_counter() - start
     return (done if type(done) is int else units) / seconds, _memory("VmHWM") - before
 
 

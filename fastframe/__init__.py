@@ -9,6 +9,8 @@ from fastframe.kernels import backend
 from fastframe.loading.loader import Loader
 from fastframe.loading.samplers import BatchSampler, LengthSampler
 from fastframe.ragged import Ragged
+from fastframe.stream import Stream
+from fastframe.version import __version__
 
 __all__ = [
     "BatchSampler",
@@ -23,6 +25,8 @@ __all__ = [
     "Ragged",
     "Schema",
     "Sequence",
+    "Stream",
+    "__version__",
     "as_tensor",
     "backend",
 ]

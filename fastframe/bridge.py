@@ -24,6 +24,7 @@ def _code_of(owner: object, method: str) -> CodeType | None:
 
 
 _FETCH = _code_of(getattr(getattr(_utils, "fetch", None), "_MapDatasetFetcher", None), "fetch")
+_ITERATE = _code_of(getattr(getattr(_utils, "fetch", None), "_IterableDatasetFetcher", None), "fetch")
 _SUBSET = _code_of(Subset, "__getitems__")
 _STACK = _code_of(StackDataset, "__getitems__")
 _WORKER = _code_of(getattr(_utils, "worker", None), "_worker_loop")
@@ -86,6 +87,17 @@ def trace(dataset: object, indices: Sequence[Any], frame: FrameType | None) -> C
             break
         called, indices, frame = caller, names["indices"], frame.f_back
     return Call()
+
+
+def trace_iteration(dataset: object, frame: FrameType | None) -> Call:
+    """What `frame` means to do with the rows that it is drawing. `indices` has an entry for each."""
+    if frame is None or frame.f_code is not _ITERATE:
+        return Call()
+    names = frame.f_locals
+    fetcher = names["self"]
+    if fetcher.dataset is not dataset or not fetcher.auto_collation:
+        return Call()
+    return _fetched_for(fetcher.collate_fn, frame.f_back)._replace(indices=names["possibly_batched_index"])
 
 
 def _unwrap(rows: list[Finished], *, collate_fn_map: Any = None) -> Any:

@@ -13,6 +13,7 @@ import pyarrow as pa
 import torch
 
 from fastframe import ragged
+from fastframe.building.advice import rounds_in_float32, spell_names
 from fastframe.device import cuda
 from fastframe.dtypes import FROM_NUMPY, TO_NUMPY, name_of, promote, require_supported, to_tensor
 from fastframe.errors import DataError, TextInNumbers, show
@@ -22,8 +23,7 @@ from fastframe.fields.cells import Cells, uneven_axis
 from fastframe.fields.form import Columns
 from fastframe.fields.kinds import decoded, value_kind
 from fastframe.fields.numbers import Numbers
-from fastframe.fields.opening import rounds_in_float32, spell_names
-from fastframe.fields.reading import locating, read_columns
+from fastframe.fields.reading import Wants, locating, read_columns
 from fastframe.fields.resolve import is_name, match_names
 from fastframe.fields.settle import numeric_shape
 from fastframe.fields.uneven import copy_values
@@ -64,7 +64,7 @@ def as_tensor(
     sharing = _Sharing(copy, opened, target)
     result = sharing.own_view(names, single, dtype)
     if result is None:
-        table = read_columns(opened, [(name, Want.NUMBERS) for name in names])
+        table = read_columns(opened, Wants.of((name, Want.NUMBERS) for name in names))
         with locating(opened):
             result = _convert(table, names, single, dtype, sharing)
     return result if target.type == "cpu" else result.to(target)

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import copy
-import html
 import numbers
 import operator
+import os
 import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence, Sized
 from dataclasses import replace
@@ -15,20 +15,21 @@ import numpy as np
 import torch.utils.data
 
 from fastframe import bridge
+from fastframe.building.request import checked_request
+from fastframe.cache.opening import open_request
 from fastframe.collation import for_changed_rows
 from fastframe.device import cuda
-from fastframe.fields.opening import open_fields
 from fastframe.fields.packs import Packs
-from fastframe.fields.schema import Schema, encoding_of
+from fastframe.fields.schema import Schema
 from fastframe.order.packing import OVERFLOWS
 from fastframe.order.splitting import part_sizes, split_rows
 from fastframe.rows import as_rows, only_row, single_row, split_batch
-from fastframe.sources import open_source
+from fastframe.sizes import spell_size
+from fastframe.summary import Summarised
 from fastframe.view import View
 
 Transform = Callable[[Any], Any]
 
-_OUTPUTS_SHOWN = 40
 _ITERATION_BYTES = 1 << 18
 
 
@@ -38,13 +39,14 @@ def _checked(transform: Transform | None) -> Transform | None:
     return transform
 
 
-class Dataset(torch.utils.data.Dataset[Any]):
+class Dataset(Summarised, torch.utils.data.Dataset[Any]):
     """A table, packed for shuffled batches. A batch has the shape of `fields`.
 
     With no `fields` it is a dict of every column. With `label` it is `(features, label)`, and the features
     default to all other columns as one float32 matrix. `like` reuses the fields and the fit of a dataset or
-    schema; `label=False` then leaves its label out. `transform` is called on each batch. `reading` holds
-    `filter`, `format` and the options for CSV.
+    schema; `label=False` then leaves its label out. `transform` is called on each batch. `cache` is `"auto"`
+    (for files above 100 MB), `True`, `False` or a folder. `reading` holds `filter`, `format`,
+    `storage_options` and the options for CSV.
 
     The dataset copies what it needs, and every row or batch is a copy that belongs to the caller.
     """
@@ -55,33 +57,16 @@ class Dataset(torch.utils.data.Dataset[Any]):
         fields: Any = None,
         *,
         label: Any = None,
-        like: Dataset | Schema | None = None,
+        like: Any = None,
         transform: Transform | None = None,
+        cache: bool | str | os.PathLike[str] = "auto",
         **reading: Any,
     ) -> None:
         self._batch_transform = _checked(transform)
-        if like is not None and not isinstance(like, (Dataset, Schema)):
-            raise TypeError(f"like takes an ff.Dataset or an ff.Schema, not a {type(like).__name__}")
-        if like is not None and (fields is not None or not (label is None or isinstance(label, bool))):
-            raise ValueError(
-                "like= brings its own fields and label, so give neither; only label=False is allowed"
-            )
-        if like is None and label is True:
-            raise TypeError("label takes a column's name or a field")
-        if "columns" in reading:
-            raise TypeError("a Dataset chooses its columns with fields=, not columns=")
-        opened = open_source(source, **reading)
-        if like is None:
-            encoding, store = open_fields(opened, fields, None if label is False else label)
-        else:
-            encoding = encoding_of(like.schema if isinstance(like, Dataset) else like)
-            encoding = encoding.without_label if label is False else encoding
-            store = encoding.pack(opened, refittable=True)
-        has_unused = len({name for name, _ in encoding.root.uses()}) < len(opened.names)
-        self._view = View(
-            store, encoding, None, like is None, None, opened if has_unused else None, opened.describe()
-        )
-        self._schema = Schema(encoding)
+        request = checked_request(source, fields, label, like, reading)
+        built = open_request(request, cache)
+        self._view = View(built.store, built.encoding, None, like is None, None, built.source, built.origin)
+        self._schema = Schema(built.encoding)
 
     @property
     def schema(self) -> Schema:
@@ -113,12 +98,9 @@ class Dataset(torch.utils.data.Dataset[Any]):
         return call.finish(self._batch(positions)) if collated else self._rows(positions)
 
     def __iter__(self) -> Iterator[Any]:
-        if overrides_rows(self) or self._batch_transform is not None:
-            yield from map(self.__getitem__, range(len(self)))
-            return
-        step = 1 + min(int(_ITERATION_BYTES // (1 + self._view.gather.plan(False).row_bytes)), 255)
-        for start in range(0, len(self), step):
-            yield from self._rows(np.arange(start, min(start + step, len(self))))
+        if overrides_rows(self):
+            return map(self.__getitem__, range(len(self)))
+        return rows_of(self, range(len(self)))
 
     def _gathered(self, rows: np.ndarray, bounds: Sequence[int], padded: bool) -> Iterator[Any]:
         if self._view.device is not None and torch.utils.data.get_worker_info() is not None:
@@ -248,36 +230,13 @@ class Dataset(torch.utils.data.Dataset[Any]):
         view.gather  # noqa: B018 - upload now, so that an error comes from this call
         return self._over(view)
 
-    def _summary(self) -> tuple[str, list[tuple[str, str]]]:
+    def _summary(self) -> tuple[str, str, dict[str, str]]:
         view = self._view
-        outputs = list(view.encoding.outputs().items())
-        if len(outputs) > _OUTPUTS_SHOWN:
-            outputs[_OUTPUTS_SHOWN:] = [("...", f"{len(outputs) - _OUTPUTS_SHOWN:,} more")]
-        size = view.store.nbytes
-        unit, name = next(
-            (unit, name) for unit, name in ((1e9, "GB"), (1e6, "MB"), (1e3, "kB"), (0, "")) if size >= unit
-        )
-        memory = f"{size / unit:.1f} {name}" if unit else f"{size} bytes"
-        notes = ("" if view.rows is None else " shared") + (
-            "" if view.device is None else f", on {view.device}"
-        )
-        return f"{type(self).__name__}: {len(self):,} rows, {memory}{notes}", [
-            ("source", view.origin),
-            *outputs,
-        ]
-
-    def __repr__(self) -> str:
-        title, lines = self._summary()
-        return "\n".join([title, *(f"  {name}: {text}" for name, text in lines)])
-
-    def _repr_html_(self) -> str:
-        title, lines = self._summary()
-        rows = "".join(
-            f"<tr><th>{html.escape(name)}</th><td>{html.escape(text)}</td></tr>" for name, text in lines
-        )
-        # The classes stop notebooks from typesetting a name such as "$x$" as mathematics.
-        caption = f"<caption>{html.escape(title)}</caption>"
-        return f'<table class="tex2jax_ignore mathjax_ignore">{caption}{rows}</table>'
+        facts = f"{len(self):,} rows, {spell_size(view.store.nbytes)}"
+        facts += "" if view.rows is None else " shared"
+        facts += "" if view.store.records.flags.writeable else ", in the cache"
+        facts += "" if view.device is None else f", on {view.device}"
+        return facts, view.origin, view.encoding.outputs()
 
 
 def _require_disjoint(parts: list[np.ndarray], size: int) -> None:
@@ -300,6 +259,20 @@ def collates_plainly(dataset: Dataset, collate_fn: Any) -> bool:
         return True
     is_ours = getattr(collate_fn, "__func__", None) is Dataset.collate
     return is_ours and collate_fn.__self__._view.encoding is dataset._view.encoding
+
+
+def rows_of(dataset: Dataset, rows: range | np.ndarray) -> Iterator[Any]:
+    """One by one, though gathered several at a time unless a transform would then run early."""
+    row_bytes = dataset._view.gather.plan(False).row_bytes
+    step = 1 if dataset._batch_transform else 1 + min(int(_ITERATION_BYTES // (1 + row_bytes)), 255)
+    for start in range(0, len(rows), step):
+        yield from dataset._rows(np.asarray(rows[start : start + step]))
+
+
+def dataset_over(view: View, transform: Transform | None) -> Dataset:
+    dataset = Dataset.__new__(Dataset)
+    dataset._batch_transform = _checked(transform)
+    return dataset._over(view)
 
 
 def view_of(dataset: Dataset) -> View:

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
+
+from fastframe.machine import cores
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -17,9 +18,7 @@ _LEAST_CELLS = 1 << 20
 
 
 def thread_count() -> int:
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    ranks = int(os.environ.get("LOCAL_WORLD_SIZE") or 1)
-    return max(1, min(cores // ranks, _MOST_THREADS))
+    return min(cores(), _MOST_THREADS)
 
 
 def threaded_map(function: Callable[[T], R], items: Sequence[T], cells: int) -> list[R]:

@@ -12,6 +12,7 @@ import numpy as np
 import pyarrow as pa
 import torch
 
+from fastframe.building.joining import join
 from fastframe.device.resident import Resident
 from fastframe.errors import DataError, show
 from fastframe.fields.blame import Blame
@@ -20,7 +21,6 @@ from fastframe.fields.encoding import Encoding
 from fastframe.fields.form import Form
 from fastframe.fields.packs import Packs, pack_store
 from fastframe.sources import Source, Want, match_column, open_source
-from fastframe.store.concatenate import concatenate
 from fastframe.store.fingerprint import feed_sample
 from fastframe.store.lists import Lists
 from fastframe.store.plan import Plan, Planner
@@ -50,7 +50,7 @@ class View:
     owns_fit: bool = True
     device: torch.device | None = None
     #: Kept while it has columns that the store lacks, since a split may be grouped by one.
-    source: Source | None = None
+    source: Callable[[], Source] | None = None
     origin: str = ""
 
     def __len__(self) -> int:
@@ -68,7 +68,7 @@ class View:
         encoding, store = self.encoding, self.store
         if self.device is None:
             return Gather(functools.cache(lambda padded: encoding.plan(Planner(store), padded)), self.rows)
-        compact = store if self.rows is None else concatenate([(store, self.rows)])
+        compact = store if self.rows is None else store.take(self.rows)
         return Gather(functools.cache(Resident(encoding, compact, self.device).plan), None)
 
     def subset(self, rows: np.ndarray) -> View:
@@ -101,7 +101,9 @@ class View:
         joined = replace(self, owns_fit=self.owns_fit or other.owns_fit)
         if self.store is other.store:
             return replace(joined, rows=np.concatenate([self.store_rows, other.store_rows]))
-        store = concatenate([(self.store, self.store_rows), (other.store, other.store_rows)])
+        store = join(
+            view.store if view.rows is None else view.store.take(view.rows) for view in (self, other)
+        )
         return replace(joined, store=store, rows=None, source=None, origin=f"{self.origin} + {other.origin}")
 
     def _first(self, key: Any, need: str, extract: Callable[[Form], T | None]) -> T:
@@ -145,11 +147,12 @@ class View:
             names = show(list(self.encoding.types))
             remedy = f"Name a column of single values among {names}, or pass one value for each row"
             raise DataError("the dataset has no such column", column=str(key), remedy=remedy)
-        values = self.source.read({match_column(self.source, key): Want.NATURAL})[0]
+        source = self.source()
+        values = source.read({match_column(source, key): Want.NATURAL})[0]
         if len(values) != self.store.rows:
             raise DataError(
                 "the source has changed since it was opened",
-                place=self.source.locate(None),
+                place=source.locate(None),
                 remedy="Open it again",
             )
         return values

@@ -33,6 +33,11 @@ class Coding:
         return not self.is_label and self.buckets is None
 
     @property
+    def awaits_classes(self) -> bool:
+        """A label's classes come from all rows, once, unless the user lists them."""
+        return self.is_label and self.vocabulary is None
+
+    @property
     def known(self) -> Vocabulary:
         if self.vocabulary is None or self.buckets is not None:
             raise ValueError(f"column {show(self.column)} is hashed into buckets, which keep no values")
@@ -52,6 +57,11 @@ class Coding:
 
     def codes(self, values: pa.ChunkedArray, refittable: bool) -> tuple[np.ndarray, pa.Array | None]:
         """The ids, or where a later fit may change them, codes and the dictionary that they index."""
+        if self.awaits_classes:
+            codes, distinct = factorize(values)
+            if not codes.all():
+                raise self._unknown_class(values, int(codes.argmin()))
+            return codes - 1, distinct
         if refittable and self.is_fitted_per_split:
             return self._in_known_type(*factorize(values))
         is_few = len(values) <= FEW_VALUES and value_kind(values.type) in ("text", "integer", "bool", "null")
@@ -60,9 +70,8 @@ class Coding:
         codes, distinct = factorize(values)
         if self.buckets is not None:
             assert self.vocabulary is not None
-            return np.append(0, bucket_of(distinct, self.buckets, self.vocabulary.values.type)).take(
-                codes
-            ), None
+            buckets = bucket_of(distinct, self.buckets, self.vocabulary.values.type)
+            return np.append(0, buckets).take(codes), None
         positions = np.append(-1, self.known.find(distinct)).take(codes)
         if not self.is_label:
             return positions + 1, None

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Mapping
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import pyarrow as pa
@@ -17,7 +18,7 @@ from fastframe.fields.distinct import factorize
 from fastframe.fields.form import Columns
 from fastframe.fields.kinds import NUMERIC, decoded, value_kind
 from fastframe.fields.list_text import parse_lists, require_short_integers
-from fastframe.fields.reading import locating, read_columns
+from fastframe.fields.reading import Wants
 from fastframe.fields.vocabulary import Vocabulary, as_type
 from fastframe.sources import Source, Want, match_column
 from fastframe.sources.csv.cells import MISSING_MARKS
@@ -137,16 +138,26 @@ def _match(source: Source, trained: Trained) -> str:
         raise
 
 
-def read_like(source: Source, uses: Mapping[tuple[str, bool], Trained], refittable: bool) -> Columns:
-    """The columns under their training names."""
-    matched = [(_match(source, trained), trained) for trained in uses.values()]
-    wants = [(found, trained.want) for found, trained in matched]
-    columns = read_columns(source, wants, allow_empty=not refittable)
-    natural: dict[str, pa.ChunkedArray] = {}
-    numbers: dict[str, pa.ChunkedArray] = {}
-    with locating(source):
-        for found, trained in matched:
+class Likeness(NamedTuple):
+    """How a source's columns stand for those of the training data."""
+
+    wants: Wants
+    #: Each use, and the source's name for its column. With none, the source is the training data.
+    matched: Sequence[tuple[str, Trained]] = ()
+
+    @classmethod
+    def of(cls, source: Source, uses: Iterable[Trained]) -> Likeness:
+        matched = [(_match(source, trained), trained) for trained in uses]
+        return cls(Wants.of((found, trained.want) for found, trained in matched), matched)
+
+    def conformed(self, columns: Columns, refittable: bool) -> Columns:
+        """The columns under their training names."""
+        if not self.matched:
+            return replace(columns, refittable=refittable)
+        natural: dict[str, pa.ChunkedArray] = {}
+        numbers: dict[str, pa.ChunkedArray] = {}
+        for found, trained in self.matched:
             read, kept = (columns.numbers, numbers) if trained.numeric else (columns.natural, natural)
             with Blame(trained.name):
                 kept[trained.name] = conform(read[found], trained)
-    return Columns(columns.rows, natural, numbers, refittable)
+        return Columns(columns.rows, natural, numbers, refittable)

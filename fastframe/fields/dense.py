@@ -15,6 +15,7 @@ from torch.utils.data import default_collate
 from fastframe.dtypes import TO_NUMPY, name_of, to_tensor
 from fastframe.fields.casting import cast, is_missing
 from fastframe.fields.form import Columns, Form
+from fastframe.fields.tallies import Tallies, Tally
 from fastframe.store.lists import Lists
 from fastframe.store.plan import Planner
 from fastframe.store.readers import DenseReader, Reader
@@ -38,7 +39,10 @@ class Part(ABC):
     def stored(self, columns: Columns, joined: torch.dtype) -> Stored:
         """Its data, for a tensor of dtype `joined`."""
 
-    def fit(self, store: Store, rows: np.ndarray | None) -> Part:
+    def tally(self) -> Tally | None:
+        return None
+
+    def fit(self, tallies: Tallies) -> Part:
         return self
 
     def verify(self, store: Store, joined: torch.dtype) -> None:
@@ -110,8 +114,8 @@ class Dense(Form):
     def stored(self, columns: Columns) -> Iterator[tuple[int, Stored]]:
         return ((part.key, part.stored(columns, self.dtype)) for part in self.parts)
 
-    def fit(self, store: Store, rows: np.ndarray | None) -> Form:
-        return replace(self, parts=tuple(part.fit(store, rows) for part in self.parts))
+    def fit(self, tallies: Tallies) -> Form:
+        return replace(self, parts=tuple(part.fit(tallies) for part in self.parts))
 
     def verify(self, store: Store) -> None:
         for part in self.parts:

@@ -73,14 +73,36 @@ def _grown(array: np.ndarray, size: int) -> np.ndarray:
     return larger
 
 
-class _Numbering:
-    """Numbers byte strings from 1 in order of first appearance, one block at a time."""
+class Numbering:
+    """Numbers values from 1 in order of first appearance. They are of one comparable type, and not null."""
 
-    def __init__(self) -> None:
+    def __init__(self, arrow_type: pa.DataType) -> None:
+        self.type = arrow_type
+        self._hashed_type = pa.uint8() if arrow_type == pa.bool_() else arrow_type
         self._slots = np.zeros((0, 2), np.int64)
         self.data, self.offsets, self.found = np.empty(0, np.uint8), np.zeros(1, np.int64), 0
 
-    def add(self, data: np.ndarray, offsets: np.ndarray, out: np.ndarray) -> None:
+    def number(self, column: pa.ChunkedArray) -> np.ndarray:
+        numbers = np.empty(len(column), np.int32)
+        for rows, block in _blocks(column.cast(self._hashed_type)):
+            self._add(*as_bytes(block), numbers[rows])
+        return numbers
+
+    def seen(self) -> pa.Array:
+        buffers = [pa.py_buffer(self.offsets)] if kind_of(self.type) in ("text", "bytes") else []
+        seen = pa.Array.from_buffers(self._hashed_type, self.found, [None, *buffers, pa.py_buffer(self.data)])
+        return seen.cast(self.type)
+
+    def sorted(self) -> tuple[np.ndarray, pa.Array]:
+        """Each number's rank from 1, and the sorted values. Nothing can be numbered afterwards."""
+        self._slots = self._slots[:0].copy()  # The table is the largest thing here, and the sort needs room.
+        seen = self.seen()
+        order = _sort_order(seen)
+        ranks = np.zeros(len(order) + 1, np.int32)
+        ranks[order + 1] = np.arange(1, len(order) + 1)
+        return ranks, seen.take(_wrap(order, pa.int64()))
+
+    def _add(self, data: np.ndarray, offsets: np.ndarray, out: np.ndarray) -> None:
         most = self.found + len(out) + 1
         if 3 * most > 2 * len(self._slots):
             self._slots = np.zeros((1 << (3 * most).bit_length(), 2), np.int64)
@@ -149,18 +171,12 @@ def _sort_order(values: pa.Array) -> np.ndarray:
 
 
 def _by_hashing(column: pa.ChunkedArray) -> tuple[np.ndarray, pa.Array]:
-    numbering, codes = _Numbering(), np.empty(len(column), np.int32)
-    for rows, block in _blocks(column):
-        numbering.add(*as_bytes(block), codes[rows])
-    buffers = [pa.py_buffer(numbering.offsets)] if kind_of(column.type) in ("text", "bytes") else []
-    seen = pa.Array.from_buffers(column.type, numbering.found, [None, *buffers, pa.py_buffer(numbering.data)])
-    del numbering  # Its table is the largest thing here, and the sort needs room.
-    order = _sort_order(seen)
-    ranks = np.zeros(len(order) + 1, np.int32)
-    ranks[order + 1] = np.arange(1, len(order) + 1)
+    numbering = Numbering(column.type)
+    codes = numbering.number(column)
+    ranks, distinct = numbering.sorted()
     for start in range(0, len(codes), _BLOCK_ROWS):
         codes[start : start + _BLOCK_ROWS] = ranks.take(codes[start : start + _BLOCK_ROWS])
-    return codes, seen.take(_wrap(order, pa.int64()))
+    return codes, distinct
 
 
 def _by_position(column: pa.ChunkedArray, low: int, high: int) -> tuple[np.ndarray, pa.Array]:

@@ -12,11 +12,12 @@ import numpy as np
 from fastframe.errors import DataError
 from fastframe.fields import saving
 from fastframe.fields.coding import Coding
-from fastframe.fields.conforming import Trained, read_like
+from fastframe.fields.conforming import Likeness, Trained
 from fastframe.fields.dense import Dense
 from fastframe.fields.form import Columns, Form, Group
-from fastframe.fields.reading import locating
+from fastframe.fields.reading import locating, read_columns
 from fastframe.fields.serving import few_rows
+from fastframe.fields.tallies import Tallies, Tally
 from fastframe.sources import Source, open_source
 from fastframe.sources.names import NameIndex
 from fastframe.store.plan import Plan, Planner
@@ -28,6 +29,10 @@ class ColumnType(NamedTuple):
     name: str
     #: What new data is converted to.
     kind: str
+
+
+def _codings(part: Any) -> Iterator[Coding]:
+    return filter(None, getattr(part, "codings", [getattr(part, "coding", None)]))
 
 
 class Encoding:
@@ -44,7 +49,7 @@ class Encoding:
         """Each column's first coding."""
         codings: dict[str, Coding] = {}
         for part in self.parts():
-            for coding in filter(None, getattr(part, "codings", [getattr(part, "coding", None)])):
+            for coding in _codings(part):
                 codings.setdefault(coding.column, coding)
         return codings
 
@@ -79,13 +84,10 @@ class Encoding:
         """Whether both make the same batch of the same rows."""
         return self.root == other.root or self.as_json == other.as_json
 
-    def pack(self, source: Source, refittable: bool) -> Store:
-        """New data, read and stored as the training data was."""
-        columns = read_like(source, self._uses, refittable)
-        with locating(source):
-            return self._store(columns)
+    def likeness(self, source: Source) -> Likeness:
+        return Likeness.of(source, self._uses.values())
 
-    def _store(self, columns: Columns) -> Store:
+    def store(self, columns: Columns) -> Store:
         store = Store(columns.rows, dict(self.root.stored(columns)))
         self.root.verify(store)
         return store
@@ -96,15 +98,35 @@ class Encoding:
         if not reading and (served := few_rows(source, self._uses)) is not None:
             # The long way then raises the error again, and knows its row and column.
             with contextlib.suppress(DataError):
-                store = self._store(served)
-        store = store or self.pack(open_source(source, **reading), refittable=False)
+                store = self.store(served)
+        if store is None:
+            opened = open_source(source, **reading)
+            likeness = self.likeness(opened)
+            columns = read_columns(opened, likeness.wants, allow_empty=True)
+            with locating(opened):
+                store = self.store(likeness.conformed(columns, refittable=False))
         return self.plan(Planner(store)).batch(np.arange(store.rows))
 
+    def tallies(self) -> dict[int, Tally]:
+        return {part.key: tally for part in self.parts() if (tally := part.tally()) is not None}
+
+    def fitted(self, tallies: Tallies) -> Encoding:
+        label = None if self.label is None else self.label.fit(tallies)
+        return Encoding(self.features.fit(tallies), label, self.types)
+
     def fit(self, store: Store, rows: np.ndarray | None) -> Encoding:
-        label = None if self.label is None else self.label.fit(store, rows)
-        fitted = Encoding(self.features.fit(store, rows), label, self.types)
+        """With statistics and vocabularies from these rows, or from all."""
+        tallies = self.tallies()
+        # In order, since the store may be on a disk.
+        rows = np.sort(rows) if tallies and rows is not None else rows
+        for tally in tallies.values():
+            tally.add(store, rows)
+        fitted = self.fitted(tallies)
         fitted.root.verify(store)
         return fitted
+
+    def keys_awaiting_classes(self) -> set[int]:
+        return {part.key for part in self.parts() if any(coding.awaits_classes for coding in _codings(part))}
 
     def plan(self, planner: Planner, padded: bool = True) -> Plan:
         return planner.plan(self.root.reader(planner, padded))

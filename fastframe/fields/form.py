@@ -15,8 +15,9 @@ from torch.utils.data import default_collate
 
 from fastframe.fields.casting import to_numpy
 from fastframe.fields.kinds import decoded, kind_of
+from fastframe.fields.tallies import Tallies, Tally
 from fastframe.store.lists import Lists
-from fastframe.store.objects import join_chunks
+from fastframe.store.objects import Taker, owned
 from fastframe.store.plan import Planner
 from fastframe.store.readers import GroupReader, ObjectReader, Reader
 from fastframe.store.store import Store, Stored
@@ -53,8 +54,12 @@ class Form(ABC):
     def stored(self, columns: Columns) -> Iterator[tuple[int, Stored]]:
         """Its data, by key."""
 
-    def fit(self, store: Store, rows: np.ndarray | None) -> Form:
-        """The form with statistics and vocabularies from these rows, or from all."""
+    def tally(self) -> Tally | None:
+        """What gathers its statistics or vocabulary, if it has any of its own."""
+        return None
+
+    def fit(self, tallies: Tallies) -> Form:
+        """The form with the statistics and vocabularies that the tallies gathered."""
         return self
 
     def verify(self, store: Store) -> None:
@@ -101,10 +106,10 @@ class Objects(Form):
         yield self.column, False
 
     def stored(self, columns: Columns) -> Iterator[tuple[int, Stored]]:
-        yield self.key, join_chunks(columns.natural[self.column].chunks)
+        yield self.key, owned(columns.natural[self.column])
 
     def reader(self, planner: Planner, padded: bool) -> Reader:
-        return ObjectReader(planner.store.objects[self.key])
+        return ObjectReader(Taker(planner.store.objects[self.key]))
 
     def collate(self, cells: Sequence[Any]) -> Any:
         return list(cells)
@@ -113,14 +118,14 @@ class Objects(Form):
         return "list"
 
     def lengths(self, store: Store) -> np.ndarray | None:
-        cells = decoded(pa.chunked_array([store.objects[self.key]]))
+        cells = decoded(store.objects[self.key])
         measure = {"text": pc.utf8_length, "bytes": pc.binary_length, "list": pc.list_value_length}.get(
             kind_of(cells.type)
         )
         return None if measure is None else to_numpy(measure(cells), torch.int64, fill=0)
 
     def values(self, store: Store, column: str) -> pa.ChunkedArray | None:
-        return pa.chunked_array([store.objects[self.key]]) if column == self.column else None
+        return store.objects[self.key] if column == self.column else None
 
 
 @dataclass(frozen=True)
@@ -141,8 +146,8 @@ class Group(Form):
         for child in self.children:
             yield from child.stored(columns)
 
-    def fit(self, store: Store, rows: np.ndarray | None) -> Form:
-        return replace(self, children=tuple(child.fit(store, rows) for child in self.children))
+    def fit(self, tallies: Tallies) -> Form:
+        return replace(self, children=tuple(child.fit(tallies) for child in self.children))
 
     def verify(self, store: Store) -> None:
         for child in self.children:

@@ -17,6 +17,7 @@ from fastframe.fields.cells import Cells
 from fastframe.fields.coding import Coding, is_identity
 from fastframe.fields.dense import Part, cast_into
 from fastframe.fields.form import Columns
+from fastframe.fields.tallies import Tallies, Tally, code_tally
 from fastframe.parallel import threaded_map
 from fastframe.store.lists import Lists, take_spans
 from fastframe.store.plan import Planner
@@ -39,13 +40,6 @@ def coded_lists(coding: Coding, cells: Cells, refittable: bool) -> tuple[np.ndar
     with Blame(coding.column, cells.row_of):
         codes, dictionary = coding.codes(cells.values, refittable)
     return codes.astype(narrow_codes((coding,), [dictionary])), dictionary
-
-
-def fit_lists(coding: Coding, lists: Lists, rows: np.ndarray | None) -> Coding:
-    if lists.dictionary is None:
-        return coding
-    codes = (lists if rows is None else lists.take(rows)).values
-    return coding.fit(lists.dictionary, np.bincount(codes.ravel(), minlength=len(lists.dictionary) + 1))
 
 
 def _require_narrow(coding: Coding) -> None:
@@ -99,17 +93,11 @@ class Ids(Part):
             tuple(dictionary for dictionary in dictionaries if dictionary is not None),
         )
 
-    def fit(self, store: Store, rows: np.ndarray | None) -> Part:
-        dictionaries = store.slots[self.key].dictionaries
-        if not dictionaries:
-            return self
-        counts: list[np.ndarray] | list[None] = [None] * len(dictionaries)
-        if rows is not None or self.codings[0].min_count > 1:
-            counts = tallies = [np.zeros(len(dictionary) + 1, np.int64) for dictionary in dictionaries]
-            for block in store.blocks(self.key, rows):
-                for tally, codes in zip(tallies, block.T, strict=True):
-                    np.add.at(tally, codes, 1)
-        return replace(self, codings=tuple(map(Coding.fit, self.codings, dictionaries, counts)))
+    def tally(self) -> Tally | None:
+        return code_tally(self.key, self.codings)
+
+    def fit(self, tallies: Tallies) -> Part:
+        return replace(self, codings=tallies[self.key].fitted()) if self.key in tallies else self
 
     def verify(self, store: Store, joined: torch.dtype) -> None:
         for coding in self.codings:
@@ -169,8 +157,11 @@ class MultiHot(Part):
         codes, dictionary = coded_lists(self.coding, cells, columns.refittable)
         return Lists(cells.flat_levels(), codes, dictionary)
 
-    def fit(self, store: Store, rows: np.ndarray | None) -> Part:
-        return replace(self, coding=fit_lists(self.coding, store.lists[self.key], rows))
+    def tally(self) -> Tally | None:
+        return code_tally(self.key, [self.coding])
+
+    def fit(self, tallies: Tallies) -> Part:
+        return replace(self, coding=tallies[self.key].fitted()[0]) if self.key in tallies else self
 
     def verify(self, store: Store, joined: torch.dtype) -> None:
         _require_narrow(self.coding)

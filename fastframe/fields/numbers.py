@@ -18,7 +18,8 @@ from fastframe.fields.casting import cast, integer_range, refuse, to_numpy
 from fastframe.fields.cells import Cells
 from fastframe.fields.dense import Part, cast_into
 from fastframe.fields.form import Columns
-from fastframe.fields.statistics import Scaling, fit_scaling
+from fastframe.fields.statistics import Scaling, Statistics
+from fastframe.fields.tallies import Tallies, Tally
 from fastframe.parallel import threaded_map
 from fastframe.store.plan import Planner
 from fastframe.store.store import Lane, Store, narrowest
@@ -45,6 +46,17 @@ def narrowed(leaves: list[pa.ChunkedArray], dtype: torch.dtype, extra: Iterable[
 def _fits_float32(leaf: pa.ChunkedArray) -> bool:
     span = integer_range(leaf)
     return leaf.type in (pa.float16(), pa.float32()) if span is None else max(map(abs, span)) <= 2**24
+
+
+@dataclass(frozen=True)
+class _NumberTally:
+    key: int
+    statistics: Statistics
+    is_logarithmic: bool
+
+    def add(self, store: Store, rows: np.ndarray | None) -> None:
+        for block in store.blocks(self.key, rows):
+            self.statistics.add(_expm1(block) if self.is_logarithmic else block)
 
 
 @dataclass(frozen=True)
@@ -149,13 +161,17 @@ class Numbers(Part):
 
         return Lane(TO_NUMPY[storage], self.width, block)
 
-    def fit(self, store: Store, rows: np.ndarray | None) -> Part:
+    def tally(self) -> Tally | None:
         if not self.needs_fit:
+            return None
+        return _NumberTally(
+            self.key, Statistics(self.width, self._statistic, self.scale), self.scale == "log1p"
+        )
+
+    def fit(self, tallies: Tallies) -> Part:
+        if self.key not in tallies:
             return self
-        blocks: Iterable[np.ndarray] = store.blocks(self.key, rows)
-        if self.scale == "log1p":
-            blocks = map(_expm1, blocks)
-        scaling = fit_scaling(blocks, self.width, self._statistic, self.scale)
+        scaling = tallies[self.key].statistics.scaling()
         for position, (fill, shift, spread) in enumerate(
             zip(scaling.fill, scaling.shift, scaling.spread, strict=True)
         ):

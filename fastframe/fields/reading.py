@@ -3,12 +3,18 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Iterable, Iterator
+import functools
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping
+from typing import NamedTuple
 
 from fastframe.errors import DataError
+from fastframe.fields.cursor import Cursor
 from fastframe.fields.form import Columns
 from fastframe.fields.kinds import kind_of
 from fastframe.sources import Source, Want
+from fastframe.sources.pieces import Tables
+
+_FIRST_BYTES = 1 << 18
 
 
 @contextlib.contextmanager
@@ -22,28 +28,71 @@ def locating(source: Source) -> Iterator[None]:
         raise
 
 
-def read_columns(source: Source, wants: Iterable[tuple[str, Want]], allow_empty: bool = False) -> Columns:
-    first: dict[str, Want] = {}
-    numeric: dict[str, Want] = {}
-    for name, want in wants:
-        if want is Want.NUMBERS:
-            numeric[name] = want
-        elif first.get(name) is not Want.NATURAL:
-            first[name] = want
-    asked = {**numeric, **first}
-    table = source.read(asked)
-    if not table.num_rows and not allow_empty:
-        raise DataError(
-            "the table has no rows", place=source.locate(None), remedy="Check the source and any filter"
-        )
-    natural = dict(zip(asked, table.columns, strict=True))
-    again = {
-        name: want
-        for name, want in numeric.items()
-        if name in first and kind_of(natural[name].type) == "text"
-    }
-    if source.typed or not again:
-        return Columns(table.num_rows, natural, natural)
-    return Columns(
-        table.num_rows, natural, {**natural, **dict(zip(again, source.read(again).columns, strict=True))}
+class Wants(NamedTuple):
+    """How to read each column."""
+
+    first: dict[str, Want]
+    #: Those that are needed as numbers too, which in a file of text takes a second reading.
+    again: dict[str, Want]
+
+    @classmethod
+    def of(cls, wants: Iterable[tuple[str, Want]]) -> Wants:
+        plain: dict[str, Want] = {}
+        numeric: dict[str, Want] = {}
+        for name, want in wants:
+            if want is Want.NUMBERS:
+                numeric[name] = want
+            elif plain.get(name) is not Want.NATURAL:
+                plain[name] = want
+        return cls({**numeric, **plain}, {name: want for name, want in numeric.items() if name in plain})
+
+    def only(self, names: set[str]) -> Wants:
+        return Wants(*({name: want for name, want in wants.items() if name in names} for wants in self))
+
+
+def no_rows(source: Source) -> DataError:
+    return DataError(
+        "the table has no rows", place=source.locate(None), remedy="Check the source and any filter"
     )
+
+
+def whole(source: Source, asked: Mapping[str, Want]) -> Tables:
+    yield source.read(asked)
+
+
+def columns_from(
+    read: Callable[[Mapping[str, Want]], Tables], typed: bool, wants: Wants
+) -> Generator[Columns, None, None]:
+    """One for each table that `read` gives."""
+    with contextlib.ExitStack() as streams:
+        numbers: Cursor | None = None
+        for table in streams.enter_context(contextlib.closing(read(wants.first))):
+            natural = dict(zip(wants.first, table.columns, strict=True))
+            again = {
+                name: want for name, want in wants.again.items() if kind_of(natural[name].type) == "text"
+            }
+            if typed or not again:
+                yield Columns(table.num_rows, natural, natural)
+                continue
+            numbers = numbers or streams.enter_context(contextlib.closing(Cursor(read(again))))
+            parsed = dict(zip(again, numbers.take(table.num_rows).columns, strict=True))
+            yield Columns(table.num_rows, natural, natural | parsed)
+        if numbers is not None:
+            numbers.finish()
+
+
+def read_columns(source: Source, wants: Wants, allow_empty: bool = False) -> Columns:
+    (columns,) = columns_from(functools.partial(whole, source), source.typed, wants)
+    if not columns.rows and not allow_empty:
+        raise no_rows(source)
+    return columns
+
+
+def first_columns(source: Source, wants: Wants) -> Columns:
+    """Some rows from the start of a source whose types are stored."""
+    if not (sections := source.sections(wants.first)):
+        raise no_rows(source)
+    with contextlib.closing(
+        columns_from(lambda asked: sections[0].tables(_FIRST_BYTES), True, wants)
+    ) as pieces:
+        return next(pieces)

@@ -6,6 +6,7 @@ import dataclasses
 import functools
 import math
 import typing
+from collections.abc import Callable
 from typing import Any
 
 import pyarrow as pa
@@ -66,7 +67,8 @@ def _dump_vocabulary(values: pa.Array) -> dict[str, Any]:
     return {"is": "vocabulary", "type": tag, "values": listed}
 
 
-def _load_vocabulary(tag: str, listed: list[Any]) -> Vocabulary:
+def _load_vocabulary(saved: dict[str, Any]) -> Vocabulary:
+    tag, listed = saved["type"], saved["values"]
     if tag in ("bytes", "float32", "float64"):
         listed = [bytes.fromhex(value) if tag == "bytes" else load(value) for value in listed]
     values = pa.array(listed, _VALUE_TYPES[tag])
@@ -75,22 +77,22 @@ def _load_vocabulary(tag: str, listed: list[Any]) -> Vocabulary:
     return Vocabulary(values)
 
 
-def dump(value: Any) -> Any:
+def dump(value: Any, vocabulary: Callable[[pa.Array], Any] = _dump_vocabulary) -> Any:
     if isinstance(value, float) and not math.isfinite(value):
         return {"is": "float", "value": repr(value)}
     if value is None or isinstance(value, (str, int, float)):
         return value
     if isinstance(value, tuple):
-        return [dump(item) for item in value]
+        return [dump(item, vocabulary) for item in value]
     if isinstance(value, torch.dtype):
         return {"is": "dtype", "value": name_of(value)}
     if isinstance(value, Vocabulary):
-        return _dump_vocabulary(value.values)
+        return vocabulary(value.values)
     if type(value) not in _TAGS:
         raise TypeError(f"a schema cannot hold {value!r}; use text or integers as the keys of fields")
     return {
         "is": _TAGS[type(value)],
-        **{field.name: dump(getattr(value, field.name)) for field in dataclasses.fields(value)},
+        **{field.name: dump(getattr(value, field.name), vocabulary) for field in dataclasses.fields(value)},
     }
 
 
@@ -132,9 +134,9 @@ def _is_consistent(entry: Any) -> bool:
     return True
 
 
-def load(value: Any) -> Any:
+def load(value: Any, vocabulary: Callable[[dict[str, Any]], Vocabulary] = _load_vocabulary) -> Any:
     if isinstance(value, list):
-        return tuple(load(item) for item in value)
+        return tuple(load(item, vocabulary) for item in value)
     if not isinstance(value, dict):
         return value
     tag = value["is"]
@@ -143,8 +145,8 @@ def load(value: Any) -> Any:
     if tag == "dtype":
         return _DTYPES[value["value"]]
     if tag == "vocabulary":
-        return _load_vocabulary(value["type"], value["values"])
-    loaded = _CLASSES[tag](**{name: load(item) for name, item in value.items() if name != "is"})
+        return vocabulary(value)
+    loaded = _CLASSES[tag](**{name: load(item, vocabulary) for name, item in value.items() if name != "is"})
     hints = _hints(_CLASSES[tag])
     for field in dataclasses.fields(loaded):
         if not _is_of(getattr(loaded, field.name), hints[field.name]):

@@ -1,4 +1,4 @@
-"""From resolved fields to forms: each dtype and shape is settled once, from whole columns."""
+"""From resolved fields to forms: each dtype and shape is settled once, before any batch."""
 
 from __future__ import annotations
 
@@ -51,6 +51,36 @@ def _listed_classes(classes: Any, name: str) -> Vocabulary:
 
 def _has_tensor_form(column: pa.ChunkedArray) -> bool:
     return kind_of(leaf_type(column.type)) in NUMERIC and kind_of(column.type) != "null"
+
+
+def can_vary_without_gaps(field: Any, columns: Columns) -> bool:
+    """Whether the field's form depends on its values, and not only on its type and on which are missing."""
+    if not isinstance(field, (str, Sequence, Categorical, Label)) or getattr(field, "one_hot", False):
+        return False
+    if not isinstance(name := selection(field), str):
+        return False
+    column = columns.natural[name]
+    if isinstance(field, str):
+        return _has_tensor_form(column) and (kind_of(column.type) == "list" or column.type == pa.uint64())
+    return isinstance(field, Sequence) or kind_of(column.type) == "list"
+
+
+def can_vary(field: Any, columns: Columns) -> bool:
+    if isinstance(field, str) and kind_of(columns.natural[field].type) in NUMERIC - {
+        "float",
+        "decimal",
+        "null",
+    }:
+        return True
+    return can_vary_without_gaps(field, columns)
+
+
+def facts_of(field: Any, column: pa.ChunkedArray) -> tuple[Any, ...]:
+    """All that a field which can vary takes from its column's values."""
+    name, inner = selection(field), field.column if isinstance(field, Sequence) else field
+    coding = None if isinstance(inner, str) else Coding(name, sep=inner.sep)
+    cells = Cells(column) if isinstance(field, str) else sequence_cells(column, name, coding)
+    return cells.shape(), None if coding else natural_dtype(cells.values, bool(cells.lengths))
 
 
 class Settler:
@@ -117,14 +147,7 @@ class Settler:
                 )
                 typed = Vocabulary(factorize(values)[1][:0])
                 return Coding(name, typed, buckets=_plain(field.buckets), sep=field.sep)
-            if field.classes is not None:
-                classes = _listed_classes(field.classes, name)
-            else:
-                column = self._columns.natural[name]
-                values = (
-                    sequence_cells(column, name, Coding(name, sep=field.sep)).values if listed else column
-                )
-                classes = Vocabulary(factorize(values)[1])
+            classes = None if field.classes is None else _listed_classes(field.classes, name)
         return Coding(name, classes, is_label=True, sep=field.sep)
 
     def _sequence(self, field: Sequence) -> Uneven:

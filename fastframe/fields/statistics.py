@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
@@ -83,32 +82,39 @@ class _Sample:
         return float(np.median(np.concatenate(self._pieces), overwrite_input=True)) if self._size else 0.0
 
 
-def fit_scaling(blocks: Iterable[np.ndarray], width: int, fill: str | None, scale: str | None) -> Scaling:
+class Statistics:
     """As scikit-learn's imputer followed by its scaler. A position with no values is filled with 0."""
-    moments, rows = _Moments(width), 0
-    limit = max(MEDIAN_VALUES // max(width, 1), LEAST_MEDIAN_VALUES)
-    samples = [_Sample(limit) for _ in range(width)] if fill == "median" else []
-    with np.errstate(over="ignore", invalid="ignore"):
-        for block in blocks:
-            columns = np.ascontiguousarray(block.T, np.float64)
-            rows += len(block)
-            moments.add(columns)
-            for sample, values in zip(samples, columns, strict=False):
-                sample.add(values)
-        fills = np.full(width, np.nan)
-        if fill is not None:
-            fills = np.array([sample.median() for sample in samples]) if fill == "median" else moments.mean
-            moments.merge(rows - moments.count, fills, 0.0, fills, fills)
-        shift, spread = np.zeros(width), np.ones(width)
-        if scale == "standard":
-            count = np.maximum(moments.count, 1)
-            deviation = np.sqrt(moments.squares / count)
-            # A spread within the rounding error of the sum counts as none.
-            shift, spread = (
-                moments.mean,
-                np.where(deviation <= count * np.abs(moments.mean) * _EPSILON, 1, deviation),
-            )
-        elif scale == "minmax":
-            extent = np.nan_to_num(moments.high - moments.low, posinf=np.inf)
-            shift, spread = np.nan_to_num(moments.low), np.where(extent < 10 * _EPSILON, 1, extent)
-    return Scaling(tuple(fills.tolist()), tuple(shift.tolist()), tuple(spread.tolist()))
+
+    def __init__(self, width: int, fill: str | None, scale: str | None) -> None:
+        self._width, self._fill, self._scale = width, fill, scale
+        self._moments, self._rows = _Moments(width), 0
+        limit = max(MEDIAN_VALUES // max(width, 1), LEAST_MEDIAN_VALUES)
+        self._samples = [_Sample(limit) for _ in range(width)] if fill == "median" else []
+
+    def add(self, block: np.ndarray) -> None:
+        columns = np.ascontiguousarray(block.T, np.float64)
+        self._rows += len(block)
+        with np.errstate(over="ignore", invalid="ignore"):
+            self._moments.add(columns)
+        for sample, values in zip(self._samples, columns, strict=False):
+            sample.add(values)
+
+    def scaling(self) -> Scaling:
+        """Once, after the last block."""
+        moments, fills = self._moments, np.full(self._width, np.nan)
+        shift, spread = np.zeros(self._width), np.ones(self._width)
+        with np.errstate(over="ignore", invalid="ignore"):
+            if self._fill is not None:
+                medians = [sample.median() for sample in self._samples]
+                fills = np.array(medians) if self._fill == "median" else moments.mean
+                moments.merge(self._rows - moments.count, fills, 0.0, fills, fills)
+            if self._scale == "standard":
+                count = np.maximum(moments.count, 1)
+                deviation = np.sqrt(moments.squares / count)
+                # A spread within the rounding error of the sum counts as none.
+                is_constant = deviation <= count * np.abs(moments.mean) * _EPSILON
+                shift, spread = moments.mean, np.where(is_constant, 1, deviation)
+            elif self._scale == "minmax":
+                extent = np.nan_to_num(moments.high - moments.low, posinf=np.inf)
+                shift, spread = np.nan_to_num(moments.low), np.where(extent < 10 * _EPSILON, 1, extent)
+        return Scaling(tuple(fills.tolist()), tuple(shift.tolist()), tuple(spread.tolist()))

@@ -19,10 +19,11 @@ from fastframe.fields.casting import to_numpy
 from fastframe.fields.cells import Cells, Shape, uneven_axis
 from fastframe.fields.coding import Coding, is_identity
 from fastframe.fields.form import Columns, Form
-from fastframe.fields.ids import coded_lists, fit_lists
+from fastframe.fields.ids import coded_lists
 from fastframe.fields.kinds import NUMERIC, kind_of, leaf_type, value_kind
 from fastframe.fields.list_text import parse_lists
 from fastframe.fields.numbers import narrowed
+from fastframe.fields.tallies import Tallies, Tally, code_tally
 from fastframe.parallel import threaded_map
 from fastframe.sources import cells_to_arrow
 from fastframe.store.lists import Lists
@@ -113,12 +114,11 @@ class Uneven(Form):
         too_long = self.max_length is not None and np.diff(lists.levels[0]).max(initial=0) > self.max_length
         return lists.take(np.arange(cells.rows), self.max_length) if too_long else lists
 
-    def fit(self, store: Store, rows: np.ndarray | None) -> Form:
-        return (
-            self
-            if self.coding is None
-            else replace(self, coding=fit_lists(self.coding, store.lists[self.key], rows))
-        )
+    def tally(self) -> Tally | None:
+        return None if self.coding is None else code_tally(self.key, [self.coding])
+
+    def fit(self, tallies: Tallies) -> Form:
+        return replace(self, coding=tallies[self.key].fitted()[0]) if self.key in tallies else self
 
     def reader(self, planner: Planner, padded: bool) -> Reader:
         lists, table, padding = planner.store.lists[self.key], None, None

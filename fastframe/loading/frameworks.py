@@ -49,6 +49,19 @@ def prepared_by_accelerate(sampler: object) -> Prepared:
     return found
 
 
+def accelerate_processes() -> int:
+    """How many processes Accelerate deals rows to, if it is the caller; otherwise 0."""
+    if not any(frame.f_globals.get("__name__") == "accelerate.data_loader" for frame in _frames()):
+        return 0
+    return int(sys.modules["accelerate"].PartialState().num_processes)
+
+
+def sharded_twice() -> ValueError:
+    return ValueError(
+        "the rows would be sharded twice: drop distributed=, or do not pass the loader to prepare()"
+    )
+
+
 def listed_by_lightning() -> bool:
     """Whether Lightning is listing a sampler's rows on every process right now, to keep some of them."""
     return any(

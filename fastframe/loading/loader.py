@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import os
 from collections.abc import Generator, Iterator, Mapping
-from itertools import islice
+from itertools import chain, islice
 from typing import Any
 
 import torch
@@ -20,8 +20,10 @@ from fastframe.loading.foreign import ForeignSchedule
 from fastframe.loading.ordered import OrderedSampler
 from fastframe.loading.samplers import BatchSampler
 from fastframe.loading.schedule import Pass, Schedule
+from fastframe.loading.streamed import OrderedRows, StreamPass, StreamSchedule
 from fastframe.loading.unwrapping import Unwrapped, Unwrapper
 from fastframe.parallel import thread_count
+from fastframe.stream import collates_stream, is_plain
 
 # On the host a slab should stay in the cache. For a GPU it should repay the cost of the CUDA calls.
 _SLAB_BYTES = 1 << 20
@@ -112,12 +114,22 @@ class Loader(DataLoader[Any]):
         is_own_order = sampler is None and batches is None and not isinstance(dataset, IterableDataset)
         self._gives_rows = is_own_order and batch_size is None
 
+        drop_last, size = kwargs.get("drop_last", False), 1 if batch_size is None else batch_size
+        if seed is None and shuffle and kwargs.get("generator") is not None:
+            seed = ranks.draw_seed(kwargs["generator"])
+            seed = ranks.agree_on(seed, distributed) if is_sharding else seed
+
+        if is_plain(dataset) or isinstance(dataset, OrderedRows):
+            super().__init__(dataset, batch_size, **kwargs)
+            stream = dataset.schedule.stream if isinstance(dataset, OrderedRows) else dataset
+            self._schedule: Schedule = StreamSchedule(
+                stream, size, bool(shuffle), seed, drop_last, distributed
+            )
+            vars(self)["dataset"] = OrderedRows(self._schedule) if shuffle or is_sharding else stream
+            # Lightning sets the epoch here.
+            vars(self.sampler)["set_epoch"] = self._schedule.set_epoch
+            return
         if is_own_order:
-            drop_last = kwargs.get("drop_last", False)
-            if seed is None and shuffle and kwargs.get("generator") is not None:
-                seed = ranks.draw_seed(kwargs["generator"])
-                seed = ranks.agree_on(seed, distributed) if is_sharding else seed
-            size = 1 if batch_size is None else batch_size
             ours = BatchSampler(
                 dataset, size, shuffle=bool(shuffle), seed=seed, drop_last=drop_last, distributed=distributed
             )
@@ -147,9 +159,7 @@ class Loader(DataLoader[Any]):
             if ours is not None and slot == "batch_sampler":
                 vars(self)["sampler"] = ours.sampler
         indices = self.sampler if self.batch_sampler is None else self.batch_sampler
-        self._schedule: Schedule = (
-            ours if ours is not None else ForeignSchedule(dataset, indices, self.sampler, seed)
-        )
+        self._schedule = ours if ours is not None else ForeignSchedule(dataset, indices, self.sampler, seed)
 
     def set_epoch(self, epoch: int) -> None:
         """Make the next pass this epoch."""
@@ -163,18 +173,24 @@ class Loader(DataLoader[Any]):
         """Resume from a state, with any world size."""
         self._schedule.load_state_dict(state)
 
+    def __len__(self) -> int:
+        return len(self._schedule) if isinstance(self._schedule, StreamSchedule) else super().__len__()
+
     def __getstate__(self) -> dict[str, Any]:
         return {**vars(self), "_stock": None, "_feed": _Feed()}
 
     def __iter__(self) -> Iterator[Any]:  # type: ignore[override]
         # A generator, so that nothing starts and no epoch is claimed before the first batch is asked for.
-        found = self._gatherable()
         current = self._schedule.begin()
-        transform = None if found is None else transform_of(found.dataset)
-        slabs = self._through_torch(current) if found is None else self._gathered(found, current)
+        if isinstance(current, StreamPass):
+            slabs = self._streamed(current)
+        elif (found := self._gatherable()) is not None:
+            slabs = self._gathered(found, current)
+        else:
+            slabs = self._through_torch(current)
         with contextlib.closing(slabs):
             for batches in slabs:
-                for batch in batches if transform is None else map(transform, batches):
+                for batch in batches:
                     current.received += 1
                     yield batch
         self._schedule.finish(current)
@@ -214,8 +230,20 @@ class Loader(DataLoader[Any]):
         self._feed.current = current
         yield map(self._moved, self._stock)
 
+    def _streamed(self, current: StreamPass) -> Generator[Iterator[Any], None, None]:
+        is_gathered = self.batch_sampler is not None and collates_stream(current.stream, self.collate_fn)
+        with contextlib.closing(current.windows()) as windows:
+            for dataset, part in windows:
+                if is_gathered:
+                    yield from self._gathered(Unwrapped(dataset, None), part)
+                else:
+                    rows = map(dataset.__getitems__, part.lists())
+                    given = chain.from_iterable(rows) if self.batch_sampler is None else rows
+                    yield map(self._moved, map(self.collate_fn, given))
+                del dataset, part
+
     def _gathered(self, found: Unwrapped, current: Pass) -> Generator[Iterator[Any], None, None]:
-        gather = view_of(found.dataset).gather
+        gather, transform = view_of(found.dataset).gather, transform_of(found.dataset)
         plan = gather.plan(True)
         connection = None if self.device is None or plan.device is not None else cuda.connect(self.device)
         new_slab = plan.slab if connection is None else Transfers(connection).slab
@@ -238,9 +266,10 @@ class Loader(DataLoader[Any]):
         with contextlib.closing(slabs):
             for batches in slabs:
                 if pins:
-                    yield (_map_tensors(_pinned, batch) for batch in batches)
-                else:
-                    yield batches if has_arrived else map(self._moved, batches)
+                    batches = (_map_tensors(_pinned, batch) for batch in batches)
+                elif not has_arrived:
+                    batches = map(self._moved, batches)
+                yield batches if transform is None else map(transform, batches)
 
 
 class _Singles:

@@ -97,11 +97,7 @@ class OrderedSampler(Schedule, Sampler[list[int]]):
             self.seed, self._seed_is_shared = ranks.agree_on(self.seed, distributed), True
 
     def _count(self) -> None:
-        if 0 < self._size < self._shard.world_size:
-            raise ValueError(
-                f"there are more ranks ({self._shard.world_size}) than rows ({self._size}), so some would "
-                "get none, and drop_last would leave nothing. Use fewer ranks"
-            )
+        ranks.require_rows_for(self._shard, self._size)
         self._length = self._steps(0, None).count
 
     def _catch_up(self) -> None:
@@ -183,9 +179,7 @@ class OrderedSampler(Schedule, Sampler[list[int]]):
             ranks.require_known_rank()
         prepared = frameworks.prepared_by_accelerate(self)
         if (prepared.shards or prepared.dispatches) and self._shard.world_size > 1:
-            raise ValueError(
-                "the rows would be sharded twice: drop distributed=, or do not pass the loader to prepare()"
-            )
+            raise frameworks.sharded_twice()
         if prepared.shards or frameworks.listed_by_lightning():
             self._share_seed(True)
         if prepared.epoch is not None and not self._epoch_was_picked and not self._position:

@@ -57,6 +57,14 @@ def require_known_rank() -> None:
         )
 
 
+def require_rows_for(shard: Shard, rows: int) -> None:
+    if 0 < rows < shard.world_size:
+        raise ValueError(
+            f"there are more ranks ({shard.world_size}) than rows ({rows}), so some would get none, and "
+            "drop_last would leave nothing. Use fewer ranks"
+        )
+
+
 def checked_seed(seed: Any) -> int:
     if not hasattr(seed, "__index__"):
         raise TypeError(f"seed must be an integer, not {seed!r}")

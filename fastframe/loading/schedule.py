@@ -121,6 +121,9 @@ class Schedule(ABC):
             raise ValueError(
                 f"the state's position, {state['position']}, lies outside an epoch of {self._end}"
             )
+        self._restore_from(state)
+
+    def _restore_from(self, state: Mapping[str, Any]) -> None:
         self._restore(state["seed"], state["epoch"], state["position"])
 
     def _restore(self, seed: int, epoch: int, position: int) -> None:

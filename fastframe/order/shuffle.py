@@ -21,6 +21,8 @@ class Purpose(enum.IntEnum):
     DRAWS = 2
     SPLIT = 3
     GROUPS = 4
+    SECTIONS = 5
+    WINDOW = 6
 
 
 def _keys(seed: int, epoch: int, purpose: Purpose) -> np.ndarray:

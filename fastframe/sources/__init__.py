@@ -3,16 +3,19 @@
 from fastframe.sources.base import Retyped, Source, Want
 from fastframe.sources.cells import cells_to_arrow
 from fastframe.sources.names import match_column
-from fastframe.sources.opening import open_source, source_files
+from fastframe.sources.opening import open_source
 from fastframe.sources.sections import Section
+from fastframe.sources.stamps import Stamp, anchored, source_stamps
 
 __all__ = [
     "Retyped",
     "Section",
     "Source",
+    "Stamp",
     "Want",
+    "anchored",
     "cells_to_arrow",
     "match_column",
     "open_source",
-    "source_files",
+    "source_stamps",
 ]

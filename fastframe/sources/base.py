@@ -45,8 +45,6 @@ class Source(ABC):
     single_column: bool = False
     #: True where `pieces` holds only a little of the source at a time.
     bounded: bool = False
-    #: What `files` gives. `open_source` sets it.
-    paths: list[str] | None = None
 
     @abstractmethod
     def read(self, columns: Mapping[str, Want]) -> pa.Table:
@@ -86,9 +84,9 @@ class Source(ABC):
         """The types that `read` gives, where metadata tells them."""
         return None
 
-    def files(self) -> list[str] | None:
-        """The absolute paths behind the source; `None` unless all of it is on a local disk."""
-        return self.paths
+    def is_complete(self, name: str) -> bool:
+        """True where metadata shows that no cell of the column is null."""
+        return False
 
     def locate(self, row: int | None) -> Place:
         """Where a row of the last read or scan came from; for `None`, the source as a whole."""

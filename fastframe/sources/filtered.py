@@ -78,7 +78,6 @@ class Filtered(Source):
         self._condition = _Condition(expression, source)
         self.names, self.typed, self.bounded = source.names, source.typed, source.bounded
         self.positional, self.single_column = source.positional, source.single_column
-        self.paths = source.paths
         #: From the last whole pass: for the rows of the source up to each piece's end, how many are kept.
         self._kept_before: dict[int, int] = {}
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -20,7 +19,7 @@ from fastframe.sources.filtered import Filtered
 from fastframe.sources.formats import FORMATS, check_format, format_by_content, format_by_name, open_file
 from fastframe.sources.lazy import ArrowDataset, Dask, LazyPolars
 from fastframe.sources.names import listing, suggestion
-from fastframe.sources.paths import find_files, find_paths, names_files
+from fastframe.sources.paths import find_files, names_files
 from fastframe.sources.rows import open_rows
 from fastframe.sources.several import SeveralFiles
 from fastframe.sources.values import is_a
@@ -48,16 +47,6 @@ def open_source(source: Any, **reading: Any) -> Source:
     return opened if expression is None else Filtered(opened, expression)
 
 
-def source_files(source: Any, **reading: Any) -> list[str] | None:
-    """What `open_source(source, **reading).files()` would give, without opening any file."""
-    entries = source if isinstance(source, (list, tuple)) else [source]
-    if not entries or not all(isinstance(entry, (str, os.PathLike)) for entry in entries):
-        return None
-    chosen = None if reading.get("format") is None else FORMATS[check_format(reading["format"])]
-    paths = [os.path.abspath(path) for entry in entries for path in find_paths(entry, chosen)[1]]
-    return paths if all(map(os.path.isfile, paths)) else None
-
-
 def _open_files(entries: Sequence[Any], format: str | None, csv_options: dict[str, Any]) -> Source:
     chosen = FORMATS[format] if format else None
     found = [one for entry in entries for one in find_files(entry, chosen)]
@@ -80,10 +69,7 @@ def _open_files(entries: Sequence[Any], format: str | None, csv_options: dict[st
             partitions.append(one.partition)
     if not parts:
         raise DataError("the file is empty", place=Place(files[0].name), remedy="Check that it was written")
-    opened = parts[0] if len(parts) == 1 and not partitions[0] else SeveralFiles(parts, partitions)
-    paths = [file.path for file in files if file.path]
-    opened.paths = paths if len(paths) == len(files) else None
-    return opened
+    return parts[0] if len(parts) == 1 and not partitions[0] else SeveralFiles(parts, partitions)
 
 
 def _is_empty(file: File) -> bool:

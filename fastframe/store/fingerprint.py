@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from fastframe.store.lists import take_spans
-from fastframe.store.objects import take_objects
+from fastframe.store.objects import Taker
 from fastframe.store.store import Store
 
 # Enough of a row to tell it from another, however long the row is.
@@ -36,5 +36,5 @@ def feed_sample(digest: Any, store: Store, rows: np.ndarray) -> None:
             )
         )
     for key in sorted(store.objects):
-        texts = [cell[:_VALUES] for cell in take_objects(store.objects[key], rows) if isinstance(cell, str)]
+        texts = [cell[:_VALUES] for cell in Taker(store.objects[key]).objects(rows) if isinstance(cell, str)]
         digest.update("\0".join(texts).encode())

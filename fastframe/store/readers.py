@@ -9,12 +9,11 @@ from itertools import pairwise, repeat
 from typing import Any, Protocol
 
 import numpy as np
-import pyarrow as pa
 import torch
 
 from fastframe import ragged
 from fastframe.store.lists import Lists, offsets_of
-from fastframe.store.objects import take_objects
+from fastframe.store.objects import Taker
 from fastframe.store.slab import Slab
 
 #: Gives one item for each batch of a filled slab.
@@ -53,11 +52,11 @@ class DenseReader:
 
 @dataclass(frozen=True)
 class ObjectReader:
-    array: pa.Array
+    taker: Taker
 
     def begin(self, slab: Slab) -> Cut:
         def cut() -> Iterator[list[Any]]:
-            objects = take_objects(self.array, slab.rows)
+            objects = self.taker.objects(slab.rows)
             return (objects[start:stop] for start, stop in pairwise(slab.bounds))
 
         return cut

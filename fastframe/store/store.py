@@ -6,9 +6,10 @@ narrowed. Values are kept as they were before any fit, so that splits can share 
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass
-from typing import TypeAlias
+import math
+from collections.abc import Callable, Container, Iterator, Mapping
+from dataclasses import dataclass, replace
+from typing import Any, SupportsIndex, TypeAlias
 
 import numpy as np
 import pyarrow as pa
@@ -17,6 +18,7 @@ from fastframe import kernels
 from fastframe.kernels import Op
 from fastframe.parallel import threaded_map
 from fastframe.store.lists import Lists
+from fastframe.store.objects import Taker
 
 _CACHE_LINE = 64
 # A block of converted columns should still be in the cache when it is interleaved, yet be long enough
@@ -70,7 +72,7 @@ class Slot:
 
 
 #: A bare array is a pool: values that rows refer to by position.
-Stored: TypeAlias = Lane | Lists | pa.Array | np.ndarray
+Stored: TypeAlias = Lane | Lists | pa.ChunkedArray | np.ndarray
 
 
 def block_ranges(rows: int, row_bytes: int) -> list[tuple[int, int]]:
@@ -96,19 +98,27 @@ def _empty_records(rows: int, width: int) -> np.ndarray:
         if -width % alignment <= width // 8:
             width += -width % alignment
             break
-    # Zeroed, since the padding is pickled with the rest.
-    memory = np.zeros(rows * width + _CACHE_LINE, np.uint8)
+    return aligned_zeros((rows, width), np.dtype("uint8"))
+
+
+def aligned_zeros(shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
+    """Zeroed, since padding is pickled and cached with the rest."""
+    size = math.prod(shape) * dtype.itemsize
+    memory = np.zeros(size + _CACHE_LINE, np.uint8)
     start = -memory.ctypes.data % _CACHE_LINE
-    return memory[start : start + rows * width].reshape(rows, width)
+    return memory[start : start + size].view(dtype).reshape(shape)
 
 
 class Store:
     """Owns all its memory, and is never written to once built. Contents are addressed by integer keys."""
 
+    #: Where the memory is a mapped file: gives the same store in another process.
+    reopen: Callable[[], Store] | None = None
+
     def __init__(self, rows: int, contents: Mapping[int, Stored]) -> None:
         self.rows = rows
         self.lists = {key: item for key, item in contents.items() if isinstance(item, Lists)}
-        self.objects = {key: item for key, item in contents.items() if isinstance(item, pa.Array)}
+        self.objects = {key: item for key, item in contents.items() if isinstance(item, pa.ChunkedArray)}
         self.pools = {key: item for key, item in contents.items() if isinstance(item, np.ndarray)}
         lanes = {key: item for key, item in contents.items() if isinstance(item, Lane)}
         self.slots: dict[int, Slot] = {}
@@ -118,6 +128,43 @@ class Store:
             offset += lane.width * lane.dtype.itemsize
         self.records = _empty_records(rows, offset)
         fill_rows(list(lanes.values()), self.records)
+
+    @classmethod
+    def laid_out(
+        cls,
+        records: np.ndarray,
+        slots: dict[int, Slot],
+        lists: Mapping[int, Lists],
+        objects: Mapping[int, pa.ChunkedArray] | None = None,
+        pools: Mapping[int, np.ndarray] | None = None,
+    ) -> Store:
+        store = cls(0, {**lists, **(objects or {}), **(pools or {})})
+        store.rows, store.records, store.slots = len(records), records, slots
+        return store
+
+    def __reduce_ex__(self, protocol: SupportsIndex) -> Any:
+        return super().__reduce_ex__(protocol) if self.reopen is None else (self.reopen, ())
+
+    def take(self, rows: np.ndarray) -> Store:
+        """A copy of these rows."""
+        lists = {key: lists.take(rows) for key, lists in self.lists.items()}
+        objects = {key: pa.chunked_array([Taker(cells).array(rows)]) for key, cells in self.objects.items()}
+        return Store.laid_out(self.records.take(rows, axis=0), self.slots, lists, objects, self.pools)
+
+    def dictionaries(self, key: int) -> tuple[pa.Array, ...]:
+        """One for each position that holds codes."""
+        if key in self.slots:
+            return self.slots[key].dictionaries
+        return () if self.lists[key].dictionary is None else (self.lists[key].dictionary,)
+
+    def without_dictionaries(self, keys: Container[int]) -> Store:
+        slots = {
+            key: replace(one, dictionaries=()) if key in keys else one for key, one in self.slots.items()
+        }
+        lists = {
+            key: replace(one, dictionary=None) if key in keys else one for key, one in self.lists.items()
+        }
+        return Store.laid_out(self.records, slots, lists, self.objects, self.pools)
 
     @property
     def nbytes(self) -> int:

@@ -1,0 +1,1 @@
+"""A source, read a piece at a time, becomes a fitted encoding and a store."""

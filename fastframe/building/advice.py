@@ -1,0 +1,111 @@
+"""What `label=` alone says about features that do not make a sound float32 matrix."""
+
+from __future__ import annotations
+
+import contextlib
+
+import pyarrow as pa
+import torch
+
+from fastframe.errors import DataError, TextInNumbers
+from fastframe.fields.casting import integer_range, is_missing, rounded_in, to_numpy
+from fastframe.fields.cells import Cells
+from fastframe.fields.form import Columns
+from fastframe.fields.kinds import decoded, kind_of, leaf_type, value_kind
+from fastframe.fields.settle import numeric_shape
+from fastframe.notices import notify
+from fastframe.parallel import threaded_map
+from fastframe.sources import Retyped, Source, Want
+
+_NAMES_SHOWN = 12
+
+
+def _odd_columns(source: Source, names: tuple[str, ...]) -> dict[str, str]:
+    """The kind of each that has no dense numeric form."""
+    odd: dict[str, str] = {}
+    shapes: dict[str, tuple[int, ...]] = {}
+    for table in source.scan(dict.fromkeys(names, Want.NATURAL)):
+        for name, column in zip(names, table.columns, strict=True):
+            with contextlib.suppress(DataError):
+                if shapes.setdefault(name, shape := numeric_shape(column, name)) == shape:
+                    continue
+            odd[name] = value_kind(column.type)
+    return odd
+
+
+def suggest_fields(source: Source, features: tuple[str, ...], error: DataError) -> None:
+    """Give the error a `fields` that works for this table, if it is about a feature that is not numbers."""
+    if error.column not in features or not (source.typed or isinstance(error, TextInNumbers)):
+        return
+    try:
+        odd = _odd_columns(source, features)
+    except Retyped:
+        odd = _odd_columns(source, features)
+    if error.column not in odd:
+        return
+    text = [name for name in features if odd.get(name) == "text"]
+    fields = ["ff.Numeric(...)"] if len(odd) < len(features) else []
+    fields += [f"ff.Categorical({text!r})"] if text else []
+    fields += [repr(name) for name in features if odd.get(name, "text") != "text"]
+    spelt = fields[0] if len(fields) == 1 else f"({', '.join(fields)})"
+    error.remedy = f"With label= alone, all other columns make one matrix of numbers. Pass fields={spelt}"
+
+
+def has_gaps(column: pa.ChunkedArray) -> bool:
+    values = Cells(column).values
+    return bool(values.null_count or (value_kind(values.type) == "float" and is_missing(values).any()))
+
+
+def rounds_in_float32(column: pa.ChunkedArray) -> bool:
+    if value_kind(leaf_type(column.type)) not in ("integer", "instant", "duration"):
+        return False
+    values = decoded(Cells(column).values)
+    low, high = integer_range(values) or (-(2**63), 0)
+    if max(-low, high) <= 2**24:
+        return False
+    return bool(
+        rounded_in(to_numpy(values, torch.int64 if low < 0 else torch.uint64, fill=0), torch.float32).any()
+    )
+
+
+def spell_names(names: list[str]) -> str:
+    more = f" and {len(names) - _NAMES_SHOWN} more" if len(names) > _NAMES_SHOWN else ""
+    return ", ".join(map(repr, names[:_NAMES_SHOWN])) + more
+
+
+class FeatureCheck:
+    """Looks for gaps and rounded integers in each piece, and then warns once."""
+
+    def __init__(self, features: tuple[str, ...]) -> None:
+        self._features = set(features)
+        self._found: dict[str, tuple[bool, bool]] = {}
+
+    def add(self, columns: Columns) -> None:
+        def survey(name: str) -> tuple[bool, bool]:
+            column, (gaps, rounds) = columns.numbers[name], self._found.get(name, (False, False))
+            return gaps or has_gaps(column), rounds or (name in self._features and rounds_in_float32(column))
+
+        if self._features:
+            names = [
+                name
+                for name, column in columns.numbers.items()
+                if name in self._features or kind_of(column.type) != "text"
+            ]
+            self._found.update(
+                zip(names, threaded_map(survey, names, columns.rows * len(names)), strict=True)
+            )
+
+    def warn(self) -> None:
+        notes = []
+        if gaps := [name for name, found in self._found.items() if found[0]]:
+            notes.append(
+                f"Gaps in {spell_names(gaps)} are NaN in the batches; "
+                "fill them with ff.Numeric(..., fill='median')."
+            )
+        if rounded := [name for name, found in self._found.items() if found[1]]:
+            notes.append(
+                f"float32 rounds the integers in {spell_names(rounded)}; use ff.Categorical for ids, or "
+                "ff.Numeric(..., scale='standard') or dtype=torch.float64 for quantities."
+            )
+        if notes:
+            notify(" ".join(notes))

@@ -1,0 +1,56 @@
+"""All of a source as one store."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from fastframe.building.advice import FeatureCheck
+from fastframe.building.joining import Joiner
+from fastframe.building.passes import Passes
+from fastframe.building.request import Request
+from fastframe.building.workspace import Workspace
+from fastframe.fields.encoding import Encoding
+from fastframe.fields.form import Columns
+from fastframe.fields.reading import locating
+from fastframe.sources import Source
+from fastframe.store.store import Store
+
+
+@dataclass(frozen=True)
+class Built:
+    encoding: Encoding
+    store: Store
+    origin: str
+    #: Gives the source, if it has columns that the store lacks.
+    source: Callable[[], Source] | None
+    #: Those that the build gave, where it was not this process's.
+    warnings: Sequence[str] = ()
+
+
+class _Packer:
+    def __init__(self, workspace: Workspace, implied: tuple[str, ...]) -> None:
+        self.joiner, self.check = Joiner(workspace), FeatureCheck(implied)
+
+    def add(self, encoding: Encoding, columns: Columns) -> None:
+        self.joiner.add(Store(columns.rows, dict(encoding.root.stored(columns))))
+        self.check.add(columns)
+
+
+def build(request: Request, workspace: Workspace) -> Built:
+    source = request.open()
+    passes = Passes(request, source)
+    packer = passes.run(lambda: _Packer(workspace, passes.implied))
+    encoding = passes.encoding
+    class_keys = encoding.keys_awaiting_classes()
+    store = packer.joiner.finish(class_keys)
+    with locating(source):
+        if request.like is None:
+            encoding = encoding.fit(store, None)
+        else:
+            encoding.root.verify(store)
+    # Codes that count a label's classes from 0 are its ids, and no split changes them.
+    store = store.without_dictionaries(class_keys)
+    packer.check.warn()
+    has_unused = len({name for name, _ in encoding.root.uses()}) < len(source.names)
+    return Built(encoding, store, source.describe(), (lambda: source) if has_unused else None)
