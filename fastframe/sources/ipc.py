@@ -15,6 +15,7 @@ from fastframe.sources.base import Want, drain
 from fastframe.sources.binary import opened
 from fastframe.sources.file import File
 from fastframe.sources.leaves import FileSchema, Leaf, LeafSource, descend, leaf_table
+from fastframe.sources.normalise import is_nested
 from fastframe.sources.pieces import Tables
 from fastframe.sources.sections import Section, file_changed
 
@@ -96,12 +97,14 @@ class IpcFile(LeafSource):
             # Every column is asked for, since pyarrow copies a selection out of the map.
             for place, whole in self._walk(pa.BufferReader(pa.py_buffer(mapped)), [], only):
                 table = whole.select(positions)
-                table.validate()
+                # Slicing a nested column follows its offsets. Others are checked a slice at a time.
+                for column in table.columns:
+                    column.validate(full=is_nested(column.type))
                 for part in pieces.cut(table, most_bytes):
                     # Touching the map of a file that has been cut short would kill the process.
                     if mapped.size() != len(mapped):
                         raise file_changed(self._file)
-                    copies = [pa.concat_arrays(column.chunks) for column in part.columns]
+                    copies = [_copy(column) for column in part.columns]
                     copied = _checked(pa.Table.from_arrays(copies, part.column_names), leaves)
                     mapped.madvise(mmap.MADV_DONTNEED)
                     yield place, copied
@@ -130,6 +133,12 @@ class IpcFile(LeafSource):
         for batch in itertools.islice(reader, None if only is None else 1):
             yield offset, pa.Table.from_batches([batch])
             offset = stream.tell()
+
+
+def _copy(column: pa.ChunkedArray) -> pa.Array:
+    if not is_nested(column.type):
+        column.validate(full=True)
+    return pa.concat_arrays(column.chunks)
 
 
 def _positions(leaves: list[Leaf]) -> list[int]:

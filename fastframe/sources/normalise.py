@@ -24,6 +24,10 @@ def is_list(kind: pa.DataType) -> bool:
     return isinstance(kind, _LISTS) and not isinstance(kind, pa.MapType)
 
 
+def is_nested(kind: pa.DataType) -> bool:
+    return bool(getattr(kind, "storage_type", kind).num_fields)
+
+
 def _is_normal(kind: pa.DataType, depth: int = 0) -> bool:
     if type(kind) is pa.DataType:
         return kind.id not in _CASTS

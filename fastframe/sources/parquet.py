@@ -17,7 +17,7 @@ from fastframe.sources.base import Want
 from fastframe.sources.binary import opened, seekable
 from fastframe.sources.file import File
 from fastframe.sources.leaves import FileSchema, Leaf, LeafSource, descend, leaf_table
-from fastframe.sources.normalise import Column
+from fastframe.sources.normalise import Column, is_nested
 from fastframe.sources.pieces import Tables, chain_ahead
 from fastframe.sources.sections import Section
 
@@ -61,7 +61,7 @@ class ParquetFile(LeafSource):
     def _table(self, leaves: list[Leaf]) -> pa.Table:
         groups = range(self._metadata.num_row_groups)
         kinds = [self._schema.stored_type(leaf) for leaf in leaves if leaf.position not in self._schema.plain]
-        flat = not any(getattr(kind, "storage_type", kind).num_fields for kind in kinds)
+        flat = not any(map(is_nested, kinds))
         file = seekable(self._source)
         with opened(file, "Parquet") as stream:
             # pyarrow gives each column one thread, so a few columns, or a heavy one, go by row group.

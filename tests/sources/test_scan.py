@@ -18,7 +18,7 @@ from hypothesis import strategies as st
 from pyarrow import feather
 
 from fastframe import DataError
-from fastframe.sources import Retyped, Want, ipc, open_source, pieces, source_files
+from fastframe.sources import Retyped, Want, ipc, open_source, pieces, source_stamps
 from fastframe.sources.csv import blocks
 from tests.support import run_code
 
@@ -120,10 +120,21 @@ def test_large_arrow_batches_are_copied_out_in_slices(tmp_path, name, monkeypatc
     check(tmp_path / name)
 
 
+@pytest.mark.parametrize("cells", [["ab", "c", "def"], [[[1, 2], [3]], [], [[4, 5, 6]]]])
+def test_damaged_offsets_in_a_large_batch_are_refused(tmp_path, cells, monkeypatch):
+    monkeypatch.setattr(ipc, "LARGE_BATCH_BYTES", 1)
+    monkeypatch.setattr(pieces, "TABLE_BYTES", 1)
+    column, path = pa.array(cells), tmp_path / "t.arrows"
+    write_stream(pa.table({"v": column}), path)
+    offsets = column.buffers()[1].to_pybytes()[:16]
+    path.write_bytes(path.read_bytes().replace(offsets, offsets[:4] + b"\xff\xff\xff\x7f" + offsets[8:]))
+    with pytest.raises(DataError, match="damaged"):
+        list(open_source(path).scan({"v": Want.NATURAL}))
+
+
 @pytest.mark.parametrize("condition", [None, pc.field("id") < 0, pc.field("id") > 5])
 def test_sources_in_memory(condition):
     check(NESTED, filter=condition)
-    assert open_source(NESTED).files() is None
 
 
 @pytest.mark.parametrize(
@@ -308,12 +319,12 @@ def test_files_are_named_without_opening_them(tmp_path, monkeypatch):
     for name, text in {"10.csv": "a\n1\n", "2.csv": "", "_SUCCESS": "", "x.jsonl": "{}"}.items():
         (tmp_path / name).write_text(text)
     expected = [str(tmp_path / "2.csv"), str(tmp_path / "10.csv")]
-    assert open_source(".", format="csv", filter=pc.field("a") > 0).files() == expected
     with open("10.csv", "rb") as stream:
-        assert source_files(stream) is None and open_source(stream).files() is None
+        assert source_stamps(stream) is None
     monkeypatch.delattr(pa, "OSFile")
-    assert source_files(".", format="csv") == source_files(["2.csv", "1*.csv"]) == expected
-    assert source_files(TABLE) is None
+    assert source_stamps(".", format="csv") == source_stamps(["2.csv", "1*.csv"])
+    assert [stamp.path for stamp in source_stamps(".", format="csv")] == expected
+    assert source_stamps(TABLE) is None
 
 
 @pytest.mark.one_backend
