@@ -12,7 +12,8 @@ import numpy as np
 import pyarrow as pa
 import torch
 
-from fastframe.building.joining import join
+from fastframe.building.joining import Joiner
+from fastframe.building.workspace import Workspace
 from fastframe.device.resident import Resident
 from fastframe.errors import DataError, show
 from fastframe.fields.blame import Blame
@@ -68,7 +69,7 @@ class View:
         encoding, store = self.encoding, self.store
         if self.device is None:
             return Gather(functools.cache(lambda padded: encoding.plan(Planner(store), padded)), self.rows)
-        compact = store if self.rows is None else store.take(self.rows)
+        compact = store if self.rows is None else Store(len(self), store.contents(self.rows))
         return Gather(functools.cache(Resident(encoding, compact, self.device).plan), None)
 
     def subset(self, rows: np.ndarray) -> View:
@@ -101,9 +102,10 @@ class View:
         joined = replace(self, owns_fit=self.owns_fit or other.owns_fit)
         if self.store is other.store:
             return replace(joined, rows=np.concatenate([self.store_rows, other.store_rows]))
-        store = join(
-            view.store if view.rows is None else view.store.take(view.rows) for view in (self, other)
-        )
+        joiner = Joiner(Workspace())
+        for view in (self, other):
+            joiner.add(len(view), view.store.contents(view.rows))
+        store = joiner.finish()
         return replace(joined, store=store, rows=None, source=None, origin=f"{self.origin} + {other.origin}")
 
     def _first(self, key: Any, need: str, extract: Callable[[Form], T | None]) -> T:

@@ -33,7 +33,7 @@ class _Packer:
         self.joiner, self.check = Joiner(workspace), FeatureCheck(implied)
 
     def add(self, encoding: Encoding, columns: Columns) -> None:
-        self.joiner.add(Store(columns.rows, dict(encoding.root.stored(columns))))
+        self.joiner.add(columns.rows, dict(encoding.root.stored(columns)))
         self.check.add(columns)
 
 

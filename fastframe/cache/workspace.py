@@ -8,14 +8,16 @@ import mmap
 import os
 import pickle
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import IO, Any
 
 import numpy as np
 import pyarrow as pa
 
 from fastframe.building.workspace import Extent, Workspace
-from fastframe.cache.folder import Entry, create_private
+from fastframe.cache.folder import Entry
+from fastframe.progress import progress
+from fastframe.sources.objects import OBJECT
 
 _ALIGNMENT = 64
 
@@ -49,8 +51,21 @@ class Mapped:
     def arrow(self, offset: int) -> pa.Array:
         if offset not in self._arrow:
             stream = pa.ipc.open_stream(pa.py_buffer(self.memory).slice(offset))
-            self._arrow[offset] = stream.read_next_batch().column(0)
+            array, kind = stream.read_next_batch().column(0), _with_objects(stream.schema.field(0))
+            self._arrow[offset] = array if kind == array.type else array.view(kind)
         return self._arrow[offset]
+
+
+def _with_objects(field: pa.Field) -> pa.DataType:
+    """Arrow reads Python objects back as bytes, since their type is not registered."""
+    kind = field.type
+    if (field.metadata or {}).get(b"ARROW:extension:name") == OBJECT.extension_name.encode():
+        return OBJECT
+    if pa.types.is_large_list(kind):
+        return pa.large_list(_with_objects(kind.value_field))
+    if pa.types.is_struct(kind):
+        return pa.struct([child.with_type(_with_objects(child)) for child in kind])
+    return kind
 
 
 def as_stream(array: pa.Array) -> pa.Buffer:
@@ -58,6 +73,12 @@ def as_stream(array: pa.Array) -> pa.Buffer:
     with pa.ipc.new_stream(sink, batch.schema) as writer:
         writer.write_batch(batch)
     return sink.getvalue()
+
+
+def _close(file: IO[bytes]) -> None:
+    # All is flushed as it is written, so this can only repeat a write that has already failed.
+    with contextlib.suppress(OSError):
+        file.close()
 
 
 class DiskWorkspace(Workspace):
@@ -68,16 +89,17 @@ class DiskWorkspace(Workspace):
 
     def __init__(self, entry: Entry, files: contextlib.ExitStack) -> None:
         with on_cache_disk():
-            entry.discard()
-            entry.path.mkdir(0o700)
-            self.data = files.enter_context(create_private(entry.data))
-            # It has no name, so nothing else can write what is unpickled from it, and a kill removes it.
-            self._waiting = files.enter_context(tempfile.TemporaryFile(dir=entry.path))  # noqa: SIM115
+            self.data = entry.create()
+            files.callback(_close, self.data)
+            # It has no name, so a kill removes it.
+            self._waiting = tempfile.TemporaryFile(dir=entry.path)  # noqa: SIM115
+            files.callback(_close, self._waiting)
         super().__init__()
 
     def clear(self) -> None:
         super().clear()
-        self._end = _ALIGNMENT
+        self._end = 0
+        self._scratch = np.empty(0, np.uint8)
         with on_cache_disk():
             self.data.truncate(0)
             self._waiting.truncate(0)
@@ -92,6 +114,18 @@ class DiskWorkspace(Workspace):
             self.data.write(content)
             self.data.flush()
 
+    def fill_records(self, start: int, shape: tuple[int, int], fill: Callable[[np.ndarray], None]) -> None:
+        """They lie at the start of the file."""
+        if len(self._scratch) < (size := shape[0] * shape[1]):
+            self._scratch = np.zeros(size, np.uint8)
+        fill(self._scratch[:size].reshape(shape))
+        self._write_at(start, self._scratch[:size].data)
+
+    def read_records(self, start: int, shape: tuple[int, int]) -> np.ndarray:
+        with on_cache_disk():
+            self.data.seek(start)
+            return np.frombuffer(self.data.read(shape[0] * shape[1]), np.uint8).reshape(shape)
+
     def park(self, piece: Any) -> None:
         with on_cache_disk():
             self._parked.append(self._waiting.seek(0, os.SEEK_END))
@@ -99,12 +133,14 @@ class DiskWorkspace(Workspace):
             self._waiting.flush()
 
     def unpark(self) -> Iterator[Any]:
-        for start in super().unpark():
-            with on_cache_disk():
-                self._waiting.seek(start)
-                piece = pickle.load(self._waiting)
-                self._waiting.truncate(start)
-            yield piece
+        with progress("Writing the cache", " pieces", len(self._parked)) as advance:
+            for start in super().unpark():
+                with on_cache_disk():
+                    self._waiting.seek(start)
+                    piece = pickle.load(self._waiting)
+                    self._waiting.truncate(start)
+                yield piece
+                advance(1)
 
     def append(self, array: pa.Array) -> int:
         stream = as_stream(array)
@@ -113,15 +149,18 @@ class DiskWorkspace(Workspace):
         return offset
 
     def keep(self, key: int, chunk: pa.Array) -> None:
-        self.chunks.setdefault(key, []).append(self.append(chunk))
+        self.chunks.setdefault(key, []).insert(0, self.append(chunk))
 
     def kept(self) -> dict[int, list[pa.Array]]:
-        return {key: list(map(self.mapped.arrow, offsets)) for key, offsets in self.chunks.items()}
+        with on_cache_disk():
+            mapped = Mapped(self.data)
+        return {key: list(map(mapped.arrow, offsets)) for key, offsets in self.chunks.items()}
 
-    def allocate(self, extents: Sequence[Extent]) -> list[np.ndarray]:
+    def allocate(self, records: tuple[int, int], extents: Sequence[Extent]) -> list[np.ndarray]:
+        extents, self._end = [Extent(records, np.dtype("uint8")), *extents], 0
         offsets = [self._reserve(math.prod(shape) * dtype.itemsize) for shape, dtype in extents]
         with on_cache_disk():
-            self.data.truncate(self._end)
+            self.data.truncate(self._reserve(_ALIGNMENT) + _ALIGNMENT)  # An empty file cannot be mapped.
             self.mapped = Mapped(self.data)
         return [self.mapped.numpy(offset, *extent) for offset, extent in zip(offsets, extents, strict=True)]
 

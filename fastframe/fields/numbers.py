@@ -6,6 +6,7 @@ import functools
 import math
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
+from itertools import accumulate
 
 import numpy as np
 import pyarrow as pa
@@ -14,7 +15,7 @@ import torch
 from fastframe.dtypes import FROM_NUMPY, TO_NUMPY, name_of, to_tensor
 from fastframe.errors import DataError, Place
 from fastframe.fields.blame import Blame
-from fastframe.fields.casting import cast, integer_range, refuse, to_numpy
+from fastframe.fields.casting import cast, integer_range, refuse, shared_numpy, to_numpy
 from fastframe.fields.cells import Cells
 from fastframe.fields.dense import Part, cast_into
 from fastframe.fields.form import Columns
@@ -35,8 +36,7 @@ def _expm1(values: np.ndarray) -> np.ndarray:
 
 def narrowed(leaves: list[pa.ChunkedArray], dtype: torch.dtype, extra: Iterable[float] = ()) -> torch.dtype:
     """The smallest dtype in which to store these values, and `extra`, for batches of `dtype`."""
-    # NumPy would join a store of uint64 to one of int32 as floats.
-    if dtype.is_floating_point or dtype.itemsize < 4 or dtype is torch.uint64:
+    if dtype.is_floating_point or dtype.itemsize < 4:
         return dtype
     ranges = threaded_map(integer_range, leaves, sum(map(len, leaves)))
     ends = [end for span in ranges if span is not None for end in span] + [int(value) for value in extra]
@@ -128,7 +128,11 @@ class Numbers(Part):
         if self.scale == "log1p":
             values = cast(_log1p(to_numpy(leaf, torch.float64, self._constant)), self.dtype)
         elif not storage.is_floating_point and storage.itemsize < self.dtype.itemsize:
-            return to_numpy(leaf, storage, self._constant)
+            # The storage was chosen to hold these values, so they need no second check.
+            plain = shared_numpy(leaf)
+            return (
+                to_numpy(leaf, storage, self._constant) if plain is None else plain.astype(TO_NUMPY[storage])
+            )
         else:
             values = to_numpy(leaf, self.dtype, self._constant, self.exact)
         if storage is self.dtype:
@@ -159,7 +163,8 @@ class Numbers(Part):
                 arrays.append(values.reshape(stop - start, size))
             return arrays
 
-        return Lane(TO_NUMPY[storage], self.width, block)
+        chunks = columns.numbers[self.columns[0]].chunks
+        return Lane(TO_NUMPY[storage], self.width, block, breaks=list(accumulate(map(len, chunks))))
 
     def tally(self) -> Tally | None:
         if not self.needs_fit:

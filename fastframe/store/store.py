@@ -7,8 +7,9 @@ narrowed. Values are kept as they were before any fit, so that splits can share 
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Container, Iterator, Mapping
+from collections.abc import Callable, Container, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import pairwise
 from typing import Any, SupportsIndex, TypeAlias
 
 import numpy as np
@@ -59,6 +60,14 @@ class Lane:
     block: Callable[[int, int], list[np.ndarray]]
     #: Where the values are codes: for each position, the sorted values that codes 1, 2, ... stand for.
     dictionaries: tuple[pa.Array, ...] = ()
+    #: Rows at which the source's chunks end. A block that lies within one needs no copy.
+    breaks: Sequence[int] = ()
+
+    def as_dtype(self, dtype: np.dtype) -> Lane:
+        def block(start: int, stop: int) -> list[np.ndarray]:
+            return [values.astype(dtype) for values in self.block(start, stop)]
+
+        return self if dtype == self.dtype else replace(self, dtype=dtype, block=block)
 
 
 @dataclass(frozen=True)
@@ -69,6 +78,9 @@ class Slot:
     dtype: np.dtype
     width: int
     dictionaries: tuple[pa.Array, ...]
+
+    def view(self, records: np.ndarray) -> np.ndarray:
+        return records[:, self.offset : self.offset + self.width * self.dtype.itemsize].view(self.dtype)
 
 
 #: A bare array is a pool: values that rows refer to by position.
@@ -88,17 +100,36 @@ def fill_rows(lanes: list[Lane], out: np.ndarray) -> None:
         columns = [column for lane in lanes for column in lane.block(*span)]
         kernels.load().interleave(columns, out[span[0] : span[1]])
 
-    if out.size:
-        threaded_map(fill_block, block_ranges(len(out), out.nbytes // len(out)), out.size)
+    if not out.size:
+        return
+    ends = next((lane.breaks for lane in lanes if lane.breaks), [len(out)])
+    ends = ends if len(ends) * _LEAST_BLOCK_ROWS // 4 <= len(out) else [len(out)]
+    spans = [
+        (first + start, first + stop)
+        for first, end in pairwise([0, *ends])
+        for start, stop in block_ranges(end - first, out.nbytes // len(out))
+    ]
+    threaded_map(fill_block, spans, out.size)
 
 
-def _empty_records(rows: int, width: int) -> np.ndarray:
-    """Records that cross as few cache lines as a little padding allows."""
-    for alignment in (64, 32, 16, 8):
-        if -width % alignment <= width // 8:
-            width += -width % alignment
-            break
-    return aligned_zeros((rows, width), np.dtype("uint8"))
+def lay_out(lanes: Mapping[int, Lane]) -> tuple[dict[int, Slot], int]:
+    """The slots, and a width of record that crosses as few cache lines as a little padding allows."""
+    slots, width = {}, 0
+    for key, lane in lanes.items():
+        slots[key] = Slot(width, lane.dtype, lane.width, lane.dictionaries)
+        width += lane.width * lane.dtype.itemsize
+    padding = next((-width % size for size in (64, 32, 16, 8) if -width % size <= width // 8), 0)
+    return slots, width + padding
+
+
+def lane_of(records: np.ndarray, slot: Slot, rows: np.ndarray | None = None) -> Lane:
+    """A slot's values in these rows, or in all."""
+    values = slot.view(records)
+
+    def block(start: int, stop: int) -> list[np.ndarray]:
+        return [values[start:stop] if rows is None else values[rows[start:stop]]]
+
+    return Lane(slot.dtype, slot.width, block, slot.dictionaries)
 
 
 def aligned_zeros(shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
@@ -121,12 +152,8 @@ class Store:
         self.objects = {key: item for key, item in contents.items() if isinstance(item, pa.ChunkedArray)}
         self.pools = {key: item for key, item in contents.items() if isinstance(item, np.ndarray)}
         lanes = {key: item for key, item in contents.items() if isinstance(item, Lane)}
-        self.slots: dict[int, Slot] = {}
-        offset = 0
-        for key, lane in lanes.items():
-            self.slots[key] = Slot(offset, lane.dtype, lane.width, lane.dictionaries)
-            offset += lane.width * lane.dtype.itemsize
-        self.records = _empty_records(rows, offset)
+        self.slots, width = lay_out(lanes)
+        self.records = aligned_zeros((rows, width), np.dtype("uint8"))
         fill_rows(list(lanes.values()), self.records)
 
     @classmethod
@@ -145,11 +172,16 @@ class Store:
     def __reduce_ex__(self, protocol: SupportsIndex) -> Any:
         return super().__reduce_ex__(protocol) if self.reopen is None else (self.reopen, ())
 
-    def take(self, rows: np.ndarray) -> Store:
-        """A copy of these rows."""
-        lists = {key: lists.take(rows) for key, lists in self.lists.items()}
-        objects = {key: pa.chunked_array([Taker(cells).array(rows)]) for key, cells in self.objects.items()}
-        return Store.laid_out(self.records.take(rows, axis=0), self.slots, lists, objects, self.pools)
+    def contents(self, rows: np.ndarray | None) -> dict[int, Stored]:
+        """What a store of these rows, or of all, would be made of."""
+        contents: dict[int, Stored] = {
+            key: lane_of(self.records, slot, rows) for key, slot in self.slots.items()
+        }
+        for key, lists in self.lists.items():
+            contents[key] = lists if rows is None else lists.take(rows)
+        for key, cells in self.objects.items():
+            contents[key] = cells if rows is None else pa.chunked_array([Taker(cells).array(rows)])
+        return contents | self.pools
 
     def dictionaries(self, key: int) -> tuple[pa.Array, ...]:
         """One for each position that holds codes."""
@@ -182,8 +214,7 @@ class Store:
 
     def view(self, key: int) -> np.ndarray:
         """A lane's values where they lie, `[rows, width]`."""
-        slot = self.slots[key]
-        return self.records[:, slot.offset : slot.offset + slot.width * slot.dtype.itemsize].view(slot.dtype)
+        return self.slots[key].view(self.records)
 
     def blocks(self, key: int, rows: np.ndarray | None) -> Iterator[np.ndarray]:
         """One pass over a lane's values in these rows, or in all of them."""
