@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-import warnings
 from collections.abc import Iterator
 
 import numpy as np
 
 from fastframe.errors import DataError
+from fastframe.notices import notify
 from fastframe.sources.csv.layout import Layout
 from fastframe.sources.csv.scan import Block
 from fastframe.sources.csv.text import MAX_ROW_BYTES, Chunk, Span, Text, count_lines, mark_line_ends
@@ -106,4 +106,4 @@ def _warn_of_merged_rows(block: Block, text: Text, layout: Layout) -> None:
         problem = "a quoted cell takes in the following lines, though each of them looks like a row"
         remedy = "Pass quoting=3 if they are rows, or quoting=0 if they are one cell."
         if text.options.quoting is None:
-            warnings.warn(str(DataError(problem, place=text.place(int(line)), remedy=remedy)), stacklevel=2)
+            notify(str(DataError(problem, place=text.place(int(line)), remedy=remedy)))

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import warnings
 from collections.abc import Generator, Iterator, Mapping
 from contextlib import closing
 from dataclasses import dataclass, field, replace
@@ -12,6 +11,7 @@ from typing import Any
 import pyarrow as pa
 
 from fastframe.errors import DataError, Place
+from fastframe.notices import notify
 from fastframe.sources.base import Retyped, Source, Want, drain
 from fastframe.sources.csv.blocks import read_blocks
 from fastframe.sources.csv.columns import Column, Form
@@ -188,7 +188,7 @@ class CsvFile(Source):
         first = self._tally.first_bad_line
         if first is not None and self._text.options.on_bad_lines == "warn":
             problem = f"left out {self._tally.bad_lines} bad lines, of which this is the first"
-            warnings.warn(str(DataError(problem, place=self._text.place(first))), stacklevel=3)
+            notify(str(DataError(problem, place=self._text.place(first))))
 
     def _refuse_totals(self, last: Row, summary: str) -> None:
         """A totals row spoils every column, so the evidence may come from ones that were not asked for."""
