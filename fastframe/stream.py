@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import contextlib
 import copy
+import os
 import sys
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import chain, pairwise
 from typing import Any
 
@@ -14,12 +15,14 @@ import torch.utils.data
 from fastframe import bridge
 from fastframe.building.request import checked_request
 from fastframe.building.scanning import fit_by_scanning
+from fastframe.collation import for_changed_rows
 from fastframe.dataset import Dataset, Transform, collates_plainly, dataset_over, rows_of
 from fastframe.fields.schema import Schema
 from fastframe.order.steps import Shard
 from fastframe.sizes import parse_size, spell_size
 from fastframe.store.store import Store
 from fastframe.streaming.feed import Feed
+from fastframe.streaming.trainer import trainer_order
 from fastframe.summary import Summarised
 from fastframe.view import View
 
@@ -46,9 +49,13 @@ class Stream(Summarised, torch.utils.data.IterableDataset[Any]):
         request = checked_request(source, fields, label, like, reading)
         opened = request.open()
         encoding, likeness = fit_by_scanning(request, opened)
-        self._feed = Feed(opened, encoding, likeness, size)
+        entries = source if isinstance(source, (list, tuple)) else [source]
+        is_named = all(isinstance(entry, (str, os.PathLike)) for entry in entries)
+        self._feed = Feed(opened, is_named, encoding, likeness, size)
+        #: In a worker: the seed and the next epoch of the `Trainer` that started it.
+        self._trained: tuple[int, int] | None = None
         #: Its first rows. Each window is a dataset like this one.
-        self._head = dataset_over(View(self._feed.head(), encoding), transform)
+        self._head = dataset_over(View(self._feed.head, encoding), transform)
 
     @property
     def schema(self) -> Schema:
@@ -59,14 +66,24 @@ class Stream(Summarised, torch.utils.data.IterableDataset[Any]):
         return self._feed.rows
 
     def __iter__(self) -> Iterator[Any]:
-        return each_row(self, self if is_plain(self) else None, None, 0, Shard())
+        in_worker = torch.utils.data.get_worker_info() is not None
+        seed, epoch = (in_worker and self._trained) or trainer_order() or (None, 0)
+        if in_worker and seed is not None:
+            self._trained = seed, epoch + 1
+        return each_row(self, self if is_plain(self) else None, seed, epoch, Shard())
+
+    def __getstate__(self) -> dict[str, Any]:
+        # A spawned worker cannot see who started it.
+        return {**vars(self), "_trained": trainer_order()}
 
     def __getitem__(self, index: Any) -> Any:
         raise TypeError("a Stream has no rows by position; iterate over it, or use ff.Dataset")
 
     def collate(self, rows: Sequence[Any]) -> Any:
         """The batch for a list of rows, with ragged and padded fields. Keys may have been removed."""
-        return self._head.collate(rows)
+        if is_plain(self) or isinstance(rows, Mapping) or not len(rows):
+            return self._head.collate(rows)
+        return for_changed_rows(self._feed.encoding.root).collate(rows)
 
     def with_transform(self, transform: Transform | None) -> Stream:
         """The same data with another transform, or none."""
@@ -75,7 +92,7 @@ class Stream(Summarised, torch.utils.data.IterableDataset[Any]):
         return derived
 
     def _summary(self) -> tuple[str, str, dict[str, str]]:
-        facts = f"{len(self):,} rows, a buffer of {spell_size(self._feed.buffer)}"
+        facts = f"{len(self):,} rows, a buffer of {spell_size(self._feed.budget.buffer)}"
         return facts, self._feed.source.describe(), self.schema.outputs
 
 
@@ -105,22 +122,22 @@ def collates_stream(stream: Stream, collate_fn: Any) -> bool:
 
 def each_row(stream: Stream, face: object, seed: int | None, epoch: int, shard: Shard) -> Iterator[Any]:
     """This worker's share of this rank's rows. `face` is the dataset as a stock loader would hold it."""
-    worker, feed = torch.utils.data.get_worker_info(), stream._feed
-    at, workers = (0, 1) if worker is None else (worker.id, worker.num_workers)
-    reader = Shard(shard.rank * workers + at, shard.world_size * workers)
+    info, feed = torch.utils.data.get_worker_info(), stream._feed
+    worker = Shard() if info is None else Shard(info.id, info.num_workers)
+    order = feed.budget.windows(seed, epoch, worker.world_size)
 
     def groups() -> Iterator[Iterable[Any]]:
         call = bridge.trace_iteration(face, sys._getframe(1))
         is_collated = collates_stream(stream, call.collate_fn)
-        windows = feed.windows(seed, epoch).alone(reader, len(call.indices) if is_collated else 1)
-        with contextlib.closing(feed.load(windows, seed is not None)) as loaded:
-            for window, store, order in loaded:
+        windows = order.alone(shard, worker, len(call.indices) or 1)
+        with contextlib.closing(feed.load(order, windows)) as loaded:
+            for store, rows, bounds in loaded:
                 dataset = window_of(stream, store)
                 if not is_collated:
-                    yield rows_of(dataset, order)
-                for start, stop in pairwise(window.bounds.tolist() if is_collated else ()):
+                    yield rows_of(dataset, rows)
+                for start, stop in pairwise(map(int, bounds) if is_collated else ()):
                     # The loader counts the rows, and the collator looks only at the first.
-                    yield call.finish(dataset[order[start:stop]]) * (stop - start)
-                del dataset, store, order
+                    yield call.finish(dataset[rows[start:stop]]) * (stop - start)
+                del dataset, store, rows
 
     return chain.from_iterable(groups())

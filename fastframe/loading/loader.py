@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import os
 from collections.abc import Generator, Iterator, Mapping
+from functools import partial
 from itertools import chain, islice
 from typing import Any
 
@@ -23,7 +24,7 @@ from fastframe.loading.schedule import Pass, Schedule
 from fastframe.loading.streamed import OrderedRows, StreamPass, StreamSchedule
 from fastframe.loading.unwrapping import Unwrapped, Unwrapper
 from fastframe.parallel import thread_count
-from fastframe.stream import collates_stream, is_plain
+from fastframe.stream import Stream, collates_stream, is_plain
 
 # On the host a slab should stay in the cache. For a GPU it should repay the cost of the CUDA calls.
 _SLAB_BYTES = 1 << 20
@@ -119,9 +120,21 @@ class Loader(DataLoader[Any]):
             seed = ranks.draw_seed(kwargs["generator"])
             seed = ranks.agree_on(seed, distributed) if is_sharding else seed
 
+        if isinstance(dataset, (Stream, OrderedRows)) and batch_size and kwargs.get("collate_fn") is None:
+            # Accelerate and subclasses hand over single rows, which torch cannot make ragged or padded.
+            kwargs["collate_fn"] = dataset.collate
+        if isinstance(dataset, Stream) and not is_plain(dataset) and (shuffle or is_sharding):
+            raise ValueError(
+                f"{type(dataset).__name__} has its own __iter__, so its rows cannot be shuffled or sharded. "
+                "Change the rows with transform= or collate_fn= instead"
+            )
         if is_plain(dataset) or isinstance(dataset, OrderedRows):
+            stream = dataset
+            if isinstance(dataset, OrderedRows):
+                stream = dataset.schedule.stream
+                if shuffle is None and dataset.schedule.is_shuffled:
+                    shuffle, seed = True, dataset.schedule.seed if seed is None else seed
             super().__init__(dataset, batch_size, **kwargs)
-            stream = dataset.schedule.stream if isinstance(dataset, OrderedRows) else dataset
             self._schedule: Schedule = StreamSchedule(
                 stream, size, bool(shuffle), seed, drop_last, distributed
             )
@@ -239,7 +252,10 @@ class Loader(DataLoader[Any]):
                 else:
                     rows = map(dataset.__getitems__, part.lists())
                     given = chain.from_iterable(rows) if self.batch_sampler is None else rows
-                    yield map(self._moved, map(self.collate_fn, given))
+                    batches = map(self.collate_fn, given)
+                    if self.pin_memory and torch.cuda.is_available():
+                        batches = map(partial(_map_tensors, _pinned), batches)
+                    yield map(self._moved, batches)
                 del dataset, part
 
     def _gathered(self, found: Unwrapped, current: Pass) -> Generator[Iterator[Any], None, None]:

@@ -3,8 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import copy
-import itertools
 from collections.abc import Generator, Iterator, Mapping
 from typing import Any
 
@@ -16,8 +14,10 @@ from fastframe.loading import frameworks, ranks
 from fastframe.loading.schedule import Pass, Run, Schedule
 from fastframe.loading.unwrapping import fingerprint
 from fastframe.order.steps import EvenSteps
-from fastframe.order.windows import Deal, Window
+from fastframe.order.windows import Deal
 from fastframe.stream import Stream, each_row, feed_of, head_of, window_of
+
+_MOST_RANKS = 1 << 20
 
 
 class _WindowPass(Pass):
@@ -37,34 +37,45 @@ class _WindowPass(Pass):
             yield self._order[edges[0] : edges[-1]], (edges - edges[0]).tolist()
 
 
+def _position(deals: list[Deal], rows: int) -> int:
+    """The rows that all ranks together have taken. It raises if some deal is impossible."""
+    left = rows
+    for deal in deals:
+        left -= deal.over(left).position(deal.steps)
+    return rows - left
+
+
 class StreamPass(Pass):
     def __init__(self, schedule: StreamSchedule, epoch: int, deals: list[Deal]) -> None:
         super().__init__(epoch)
-        self.stream, self._is_shuffled = schedule.stream, schedule.is_shuffled
-        *self._earlier, self._deal = deals
-        self._steps, self._windows = schedule.plan(epoch, deals)
+        self.stream, self._seed = schedule.stream, schedule.order_seed
+        self._deals, self._rank = deals, schedule.shard.rank
+        self._is_over = _position(deals, len(self.stream)) == len(self.stream)
 
     @property
     def position(self) -> int:
-        return len(self.stream) - self._steps.end + self._steps.position(self._deal.steps + self.received)
+        return _position(self.deals, len(self.stream))
 
     @property
     def deals(self) -> list[Deal]:
-        steps = self._deal.steps + self.received
-        return self._earlier + ([self._deal._replace(steps=steps)] if steps else [])
+        *earlier, deal = self._deals
+        steps = deal.steps + self.received
+        # With `drop_last`, a deal can end the epoch with no step at all.
+        return [*earlier, deal._replace(steps=steps)] if steps or self._is_over else earlier
 
     def runs(self, rows: int, batches: int) -> Iterator[Run]:
         raise TypeError("a stream's rows have no positions outside a window")
 
     def windows(self) -> Generator[tuple[Dataset, Pass], None, None]:
         """What is left of each. Those that are over are not read."""
-        done = self._deal.steps
-        left = itertools.dropwhile(lambda one: one.last_step <= done, self._windows)
-        with contextlib.closing(feed_of(self.stream).load(left, self._is_shuffled)) as loaded:
-            for window, store, order in loaded:
-                bounds = window.bounds[max(done - window.first_step, 0) :]
-                yield window_of(self.stream, store), _WindowPass(self.epoch, order, bounds)
-                del store, order
+        if self._is_over:
+            return
+        feed = feed_of(self.stream)
+        order = feed.budget.windows(self._seed, self.epoch)
+        with contextlib.closing(feed.load(order, order.plan(self._deals, self._rank))) as loaded:
+            for store, rows, bounds in loaded:
+                yield window_of(self.stream, store), _WindowPass(self.epoch, rows, bounds)
+                del store, rows
 
 
 class StreamSchedule(Schedule):
@@ -81,7 +92,7 @@ class StreamSchedule(Schedule):
     ) -> None:
         super().__init__()
         self.stream, self.is_shuffled = stream, shuffle
-        self._batch_size, self._drop_last = batch_size, drop_last
+        self._batch_size, self._drop_last = batch_size, bool(drop_last)
         self._distributed = distributed
         self._seed_is_shared = seed is not None or not shuffle
         self.seed = ranks.checked_seed(seed) if seed is not None else ranks.draw_seed() if shuffle else 0
@@ -118,14 +129,14 @@ class StreamSchedule(Schedule):
         return {
             "kind": "streamed and shuffled" if self.is_shuffled else "streamed in order",
             "rows": feed.rows,
-            "buffer": feed.buffer,
-            "sections": feed.layout(),
+            "buffer": feed.budget.buffer,
+            "sections": feed.budget.digest(),
             "data": fingerprint(head_of(self.stream)),
         }
 
-    def plan(self, epoch: int, deals: list[Deal]) -> tuple[EvenSteps, Iterator[Window]]:
-        windows = feed_of(self.stream).windows(self.seed if self.is_shuffled else None, epoch)
-        return windows.plan(deals[:-1], deals[-1], self.shard.rank % deals[-1].world_size)
+    @property
+    def order_seed(self) -> int | None:
+        return self.seed if self.is_shuffled else None
 
     def _continued(self, deals: list[Deal], position: int) -> list[Deal]:
         deal = Deal(self.shard.world_size, self._batch_size, self._drop_last)
@@ -146,28 +157,33 @@ class StreamSchedule(Schedule):
 
     def _restore_from(self, state: Mapping[str, Any]) -> None:
         self.catch_up()
-        deals, epoch, position = (
-            _checked_deals(state.get("deals"), self._end),
-            state["epoch"],
-            state["position"],
-        )
-        trial = copy.copy(self)
-        trial.seed = state["seed"]
-        if position != (StreamPass(trial, epoch, deals).position if deals else 0):
-            raise ValueError("the state is damaged: its position does not follow from its deals")
-        trial.plan(epoch, self._continued(deals, position))  # too few rows may be left for this many ranks
+        deals = _checked_deals(state.get("deals"), state["position"], self._end)
+        # Too few rows may be left for this many ranks.
+        _position(self._continued(deals, state["position"]), self._end)
         super()._restore_from(state)
         self._deals, self._seed_is_shared = deals, True
 
 
-def _checked_deals(listed: Any, rows: int) -> list[Deal]:
-    def is_deal(entry: Any) -> bool:
-        if not isinstance(entry, list) or [type(item) for item in entry] != [int, int, bool, int]:
-            return False
-        return 0 < entry[0] <= rows and 0 < entry[1] < 2**40 and 0 < entry[3] <= rows
-
-    if not isinstance(listed, list) or not all(map(is_deal, listed)):
-        raise ValueError("the state is damaged: it does not say how the stream's rows were dealt")
+def _checked_deals(listed: Any, position: int, rows: int) -> list[Deal]:
+    damaged = ValueError("the state is damaged: its deals do not lead to its position")
+    if not isinstance(listed, list):
+        raise damaged
+    left = rows
+    for entry in listed:
+        if not isinstance(entry, (list, tuple)) or list(map(type, entry)) != [int, int, bool, int]:
+            raise damaged
+        deal = Deal(*entry)
+        if not (left and 0 < deal.world_size <= min(rows, _MOST_RANKS) and 0 < deal.batch_size < 2**40):
+            raise damaged
+        try:
+            steps = deal.over(left)
+        except ValueError:
+            raise damaged from None
+        if not min(steps.count, 1) <= deal.steps <= steps.count:
+            raise damaged
+        left -= steps.position(deal.steps)
+    if rows - left != position:
+        raise damaged
     return [Deal(*entry) for entry in listed]
 
 
@@ -196,11 +212,7 @@ class OrderedRows(IterableDataset[Any]):
         self._epoch = epoch
 
     def __iter__(self) -> Iterator[Any]:
-        schedule = self.schedule
-        return each_row(
-            schedule.stream,
-            self,
-            schedule.seed if schedule.is_shuffled else None,
-            self._epoch,
-            schedule.shard,
-        )
+        schedule, epoch = self.schedule, self._epoch
+        # A persistent worker's copy never hears of `set_epoch`.
+        self._epoch += 1
+        return each_row(schedule.stream, self, schedule.order_seed, epoch, schedule.shard)
