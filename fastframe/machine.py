@@ -10,6 +10,11 @@ from pathlib import Path, PurePosixPath
 
 _MEMBERSHIP = Path("/proc/self/cgroup")
 _GROUPS = Path("/sys/fs/cgroup")
+# For each version of control groups: the controller, the limit, and the kinds of use that cannot be dropped.
+_MEMORY_SETTINGS = (
+    ("", "memory.max", ("anon", "shmem")),
+    ("memory", "memory.limit_in_bytes", ("total_rss", "total_shmem")),
+)
 
 
 def _settings(controller: str, name: str) -> list[list[str]]:
@@ -34,17 +39,39 @@ def _core_quota() -> float:
     return min((int(quota) / int(period) for quota, period in pairs if quota.isdigit()), default=math.inf)
 
 
+def local_ranks() -> int:
+    return int(os.environ.get("LOCAL_WORLD_SIZE") or 1)
+
+
 def cores() -> int:
     """This process's share, where several ranks run on the machine."""
     allowed = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    return max(1, math.ceil(min(allowed, _core_quota())) // int(os.environ.get("LOCAL_WORLD_SIZE") or 1))
+    return max(1, math.ceil(min(allowed, _core_quota())) // local_ranks())
+
+
+def physical_room() -> int:
+    """What the machine and the container have left, counting the file pages that they could drop."""
+    import psutil
+
+    room = [psutil.virtual_memory().available]
+    for controller, name, held in _MEMORY_SETTINGS:
+        # The root group of version 2 has statistics and no limit, and comes last.
+        pairs = zip(_settings(controller, name), _settings(controller, "memory.stat"), strict=False)
+        for (limit,), words in pairs:
+            if limit.isdigit():
+                used = dict(zip(words[::2], words[1::2], strict=False))
+                room.append(int(limit) - sum(int(used.get(kind, 0)) for kind in held))
+    return max(min(room), 0)
 
 
 def available_memory() -> int:
+    """What this process could still allocate."""
     import psutil
 
-    limits = _settings("", "memory.max") + _settings("memory", "memory.limit_in_bytes")
-    used = psutil.Process().memory_info()
-    private = used.rss - getattr(used, "shared", 0)
-    room = [int(limit) - private for (limit,) in limits if limit.isdigit()]
-    return min([psutil.virtual_memory().available, *room])
+    room, process = [physical_room()], psutil.Process()
+    if psutil.LINUX:
+        used = process.memory_info()
+        for kind, size in (psutil.RLIMIT_DATA, used.data), (psutil.RLIMIT_AS, used.vms):
+            if (limit := process.rlimit(kind)[0]) != psutil.RLIM_INFINITY:
+                room.append(limit - size)
+    return max(min(room), 0)

@@ -9,20 +9,33 @@ import threading
 from collections.abc import Callable, Iterator
 
 import torch.distributed as dist
+from torch.utils.data import get_worker_info
 
 DELAY_SECONDS = 2.0
 
 
+def _is_rank_zero() -> bool:
+    if dist.is_available() and dist.is_initialized():
+        return dist.get_rank() == 0
+    # Datasets often open before the process group does. Lightning's own launcher sets no RANK.
+    names = ["RANK"] if "RANK" in os.environ else ["LOCAL_RANK", "NODE_RANK", "SLURM_PROCID"]
+    return all(os.environ.get(name, "0") == "0" for name in names)
+
+
 def _is_watched() -> bool:
-    has_group = dist.is_available() and dist.is_initialized()
-    if dist.get_rank() if has_group else os.environ.get("RANK", "0") != "0":
+    if not _is_rank_zero() or get_worker_info() is not None:
         return False
-    return "ipykernel" in sys.modules or (sys.stderr is not None and sys.stderr.isatty())
+    with contextlib.suppress(AttributeError, ValueError):  # It may be absent, replaced or closed.
+        return type(sys.stderr).__module__.startswith("ipykernel.") or sys.stderr.isatty()
+    return False
 
 
 @contextlib.contextmanager
 def progress(title: str, unit: str, total: int | None = None) -> Iterator[Callable[[int], object]]:
-    """Gives a function that counts units done. The bar appears only once the work has taken a while."""
+    """Gives a function that counts units done. With no unit, only the time shows.
+
+    The bar appears only once the work has taken a while.
+    """
     if not _is_watched():
         yield lambda count: None
         return
@@ -33,5 +46,15 @@ def progress(title: str, unit: str, total: int | None = None) -> Iterator[Callab
         monitor_interval = 0
 
     Bar.set_lock(threading.RLock())
-    with Bar(desc=title, total=total, unit=unit, unit_scale=True, delay=DELAY_SECONDS, leave=False) as bar:
+    shape = None if unit else "{desc} [{elapsed}]"
+    with Bar(
+        desc=title,
+        total=total,
+        unit=unit,
+        unit_scale=True,
+        delay=DELAY_SECONDS,
+        leave=False,
+        miniters=0,
+        bar_format=shape,
+    ) as bar:
         yield bar.update

@@ -106,6 +106,7 @@ class View:
         for view in (self, other):
             joiner.add(len(view), view.store.contents(view.rows))
         store = joiner.finish()
+        store.lender = self.store.lender
         return replace(joined, store=store, rows=None, source=None, origin=f"{self.origin} + {other.origin}")
 
     def _first(self, key: Any, need: str, extract: Callable[[Form], T | None]) -> T:
@@ -131,6 +132,7 @@ class View:
         store = pack_store(
             ids, ids if labels is None else self._sequences(labels), self.store_rows, length, overflow
         )
+        store.lender = self.store if self.store.reopen else None
         return View(
             store,
             Encoding(Packs(length), None, {}),

@@ -11,13 +11,17 @@ import os
 import re
 import shutil
 import sys
+import time
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import IO, Any
+from typing import IO
 
+from fastframe.progress import progress
 from fastframe.sizes import parse_size
 
-_MOST_BYTES = "100GB"
+_MOST_BYTES = 100 * 10**9
+_WAIT_SECONDS = 0.25
 # Which files, which state of them, and how they are read.
 _NAME = re.compile(r"fastframe-([0-9a-f]{16})-([0-9a-f]{16})-[0-9a-f]{32}")
 
@@ -44,6 +48,12 @@ def _lock_data(file: IO[bytes], exclusive: bool) -> None:
         import fcntl
 
         fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB if exclusive else fcntl.LOCK_SH)
+
+
+def hold_for_reading(data: IO[bytes]) -> None:
+    """Until the file and every map of it are closed."""
+    with contextlib.suppress(OSError):  # Some network file systems have no locks.
+        _lock_data(data, exclusive=False)
 
 
 @dataclass(frozen=True)
@@ -76,25 +86,53 @@ class Entry:
             return self.path.lstat().st_uid == user() and not self.path.is_symlink()
         return False
 
-    def lock(self, wait: bool = True) -> Any:
-        from filelock import FileLock
+    @contextlib.contextmanager
+    def lock(self, wait: bool = True) -> Iterator[None]:
+        from filelock import FileLock, Timeout
 
         self.path.parent.mkdir(0o700, parents=True, exist_ok=True)
-        return FileLock(f"{self.path}.lock", timeout=-1 if wait else 0, mode=0o600)
+        lock = FileLock(f"{self.path}.lock", mode=0o600)
 
-    def open_for_reading(self) -> IO[bytes]:
-        file = open(self.data, "rb")  # noqa: SIM115
-        with contextlib.suppress(OSError):  # Some network file systems have no locks.
-            _lock_data(file, exclusive=False)
-        return file
+        def acquire(seconds: float) -> bool:
+            try:
+                lock.acquire(timeout=seconds)
+            except NotImplementedError as error:
+                raise OSError("its file system has no locks") from error
+            except Timeout:
+                if not wait:
+                    raise
+            return lock.is_locked
+
+        if not acquire(0):
+            with progress("Waiting for another process to build the cache", "") as advance:
+                while not acquire(_WAIT_SECONDS):
+                    advance(1)
+        try:
+            yield
+        finally:
+            if not self.is_ours():
+                with contextlib.suppress(OSError):
+                    os.unlink(lock.lock_file)
+            lock.release()
 
     def mark_used(self) -> None:
         with contextlib.suppress(OSError):
-            os.utime(self.manifest)
+            os.utime(self.manifest, ns=(time.time_ns(),) * 2)
+
+    def create(self) -> IO[bytes]:
+        """For the holder of the lock: a new data file, in place of whatever the entry held."""
+        self.discard()
+        self.path.mkdir(0o700, exist_ok=self.is_ours())
+        self.path.chmod(0o700)
+        return create_private(self.data)
 
     def discard(self) -> None:
         """For the holder of the lock. Unlinking, unlike truncating, does no harm to a map."""
-        shutil.rmtree(self.path, ignore_errors=True)
+        if self.is_ours():
+            with contextlib.suppress(OSError):
+                self.manifest.unlink(missing_ok=True)
+                self.data.unlink(missing_ok=True)
+                self.path.rmdir()
 
     def evict(self) -> bool:
         """Remove it, unless it is being built or read."""
@@ -104,8 +142,6 @@ class Entry:
                     _lock_data(held.enter_context(open(self.data, "r+b")), exclusive=True)
                 self.data.unlink(missing_ok=True)
                 self.discard()
-                with contextlib.suppress(OSError):
-                    os.unlink(f"{self.path}.lock")
         except OSError:
             return False
         return True
@@ -125,7 +161,7 @@ def entries(folder: Path) -> list[Entry]:
 def size_limit(folder: Path, used: int) -> int:
     if chosen := os.environ.get("FASTFRAME_CACHE_SIZE"):
         return parse_size(chosen, "FASTFRAME_CACHE_SIZE")
-    return min(parse_size(_MOST_BYTES, ""), (shutil.disk_usage(folder).free + used) // 2)
+    return min(_MOST_BYTES, (shutil.disk_usage(folder).free + used) // 2)
 
 
 def make_room(new: Entry) -> None:

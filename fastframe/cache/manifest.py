@@ -34,6 +34,15 @@ def _checksum(content: bytes) -> bytes:
     return hashlib.sha256(content).hexdigest().encode()
 
 
+def can_describe(encoding: Encoding) -> bool:
+    """Not if a key of its fields has no form in JSON."""
+    try:
+        saving.dump((encoding.features, encoding.label), lambda values: None)
+    except TypeError:
+        return False
+    return True
+
+
 def describe(built: Built, workspace: DiskWorkspace, with_encoding: bool) -> dict[str, Any]:
     """Adds the dictionaries to the data, each once, though the store and a vocabulary may share it."""
     store, mapped = built.store, workspace.mapped
@@ -100,11 +109,12 @@ def restore(document: dict[str, Any], mapped: Mapped, like: Encoding | None) -> 
 def commit(entry: Entry, data: IO[bytes], document: dict[str, Any]) -> None:
     with on_cache_disk():
         # In the past, so that a write within the same tick of the clock still changes it.
-        os.utime(entry.data, (1e9, 1e9))
+        os.utime(data.fileno() if os.utime in os.supports_fd else entry.data, (1e9, 1e9))
         os.fsync(data.fileno())
         content = json.dumps({**document, "stamp": _stamp(data)}).encode()
         with create_private(entry.manifest) as file:
             file.write(_checksum(content) + b"\n" + content)
+    entry.mark_used()
 
 
 def read(entry: Entry, data: IO[bytes] | None = None) -> dict[str, Any] | None:

@@ -4,120 +4,157 @@ from __future__ import annotations
 
 import contextlib
 import errno
+import functools
 import os
-import warnings
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 from fastframe.building.request import Request
 from fastframe.building.whole import Built, build
 from fastframe.building.workspace import Workspace
 from fastframe.cache import manifest
-from fastframe.cache.folder import Entry, default_folder, entries, make_room
-from fastframe.cache.identity import Identity, identify
+from fastframe.cache.folder import Entry, default_folder, entries, hold_for_reading, make_room
+from fastframe.cache.identity import Identity, SourceChanged, identify
 from fastframe.cache.warming import warm
 from fastframe.cache.workspace import CacheUnusable, DiskWorkspace, Mapped, on_cache_disk
-from fastframe.notices import notify
+from fastframe.errors import DataError
+from fastframe.machine import local_ranks
+from fastframe.notices import notify, recording
 from fastframe.store.store import Store
 
 AUTO_BYTES = 100_000_000
-# Of the memory that is available: what a small file may expand to before it goes to the cache after all, and
-# what a dataset may take if it cannot.
-_AUTO_SHARE = 0.5
+#: What a small file may expand to before it goes to the cache after all.
+AUTO_STORE_BYTES = 1_000_000_000
+# Of the memory that is available: the same limit, and what a dataset may take if it has no cache.
+_AUTO_SHARE = 0.4
 _MOST_SHARE = 0.9
+_ATTEMPTS = 3
 
 
-@dataclass(frozen=True)
+class _SmallWorkspace(Workspace):
+    def _count(self, size: int) -> None:
+        super()._count(size)
+        if self._used > AUTO_STORE_BYTES:
+            raise MemoryError
+
+
 class _Cached:
-    identity: Identity
-    entry: Entry
+    def __init__(self, identity: Identity, folder: Path) -> None:
+        self._identity, self._entry = identity, Entry(folder / identity.name())
 
-    def _load(self) -> Built | None:
-        with contextlib.suppress(OSError), self.entry.open_for_reading() as data:
-            if self.entry.is_ours() and (document := manifest.read(self.entry, data)) is not None:
-                mapped = Mapped(data)
-                warm(data, mapped.memory)
-                self.entry.mark_used()
-                return self._restored(document, mapped)
+    def load(self) -> Built | None:
+        entry = self._entry
+        if entry.is_ours():
+            with contextlib.suppress(OSError), open(entry.data, "rb") as data:
+                hold_for_reading(data)
+                if (document := manifest.read(entry, data)) is not None:
+                    entry.mark_used()
+                    return replace(self._mapped(document, data), warnings=document["warnings"])
         return None
 
-    def _restored(self, document: dict[str, Any], mapped: Mapped) -> Built:
-        built = manifest.restore(document, mapped, self.identity.request.like)
-        if self.identity.is_repeatable:
-            built.store.reopen = self.store
-        source = self.identity.reopen if document["has_unused"] else None
-        return replace(built, source=source, warnings=document["warnings"])
+    def _mapped(self, document: dict[str, Any], data: IO[bytes]) -> Built:
+        mapped = Mapped(data)
+        warm(data, mapped.memory)
+        built = manifest.restore(document, mapped, self._identity.request.like)
+        built.store.reopen = functools.partial(reopen_store, self._identity, self._entry.path.parent)
+        return replace(built, source=self._identity.reopen if document["has_unused"] else None)
+
+    def _fill(self, request: Request, workspace: DiskWorkspace) -> Built:
+        self._identity.wait_for_the_clock()
+        try:
+            built = build(request, workspace)
+        except DataError:
+            # A file that is half written looks damaged.
+            self._identity.require_unchanged("while it was being read")
+            raise
+        self._identity.require_unchanged("while it was being read")
+        return built
 
     def _build(self, request: Request) -> Built:
-        identity, entry = self.identity, self.entry
-        identity.wait_for_the_clock()
-        with contextlib.ExitStack() as files, contextlib.ExitStack() as on_failure:
-            on_failure.callback(entry.discard)
+        identity, entry = self._identity, self._entry
+        with contextlib.ExitStack() as files, contextlib.ExitStack() as unless_kept:
+            unless_kept.callback(entry.discard)
             workspace = DiskWorkspace(entry, files)
             with on_cache_disk():
                 make_room(entry)
-            with warnings.catch_warnings(record=True) as caught:
-                warnings.simplefilter("always", UserWarning)
-                built = build(request, workspace)
-            identity.require_unchanged("while it was being read")
+            with recording() as warnings:
+                built = self._fill(request, workspace)
+            if not (identity.is_repeatable and manifest.can_describe(built.encoding)):
+                return built
             document = manifest.describe(built, workspace, with_encoding=request.like is None)
-            document["files"] = [stamp.path for stamp in identity.stamps]
-            document["warnings"] = [str(one.message) for one in caught if one.category is UserWarning]
-            with on_cache_disk(), entry.open_for_reading() as data:
-                built = self._restored(document, Mapped(data))
-                if identity.is_repeatable:
-                    manifest.commit(entry, workspace.data, document)
-                    on_failure.pop_all()
+            document |= {"files": [stamp.path for stamp in identity.stamps], "warnings": warnings}
+            # Through its own descriptor, since the folder may have been emptied and filled again by now.
+            hold_for_reading(workspace.data)
+            with on_cache_disk():
+                manifest.commit(entry, workspace.data, document)
+                unless_kept.pop_all()
                 make_room(entry)
-        return built
+                return self._mapped(document, workspace.data)
 
-    def open(self, request: Request) -> Built:
+    def _build_once(self, request: Request) -> Built:
         """One process builds, and the others wait for it."""
-        if built := self._load():
-            return built
         with contextlib.ExitStack() as held:
             with on_cache_disk():
-                held.enter_context(self.entry.lock())
+                held.enter_context(self._entry.lock())
             try:
-                return self._load() or self._build(request)
+                return self.load() or self._build(request)
             except CacheUnusable as error:
-                others = (
-                    entries(self.entry.path.parent) if error.errno in (errno.ENOSPC, errno.EDQUOT) else []
-                )
-                if not sum(entry.evict() for entry in others):
+                is_full = error.errno in (errno.ENOSPC, errno.EDQUOT)
+                if not is_full or not sum(entry.evict() for entry in entries(self._entry.path.parent)):
                     raise
             return self._build(request)
 
-    def open_or_do_without(self, request: Request) -> Built:
+    def open(self, request: Request) -> Built:
         try:
-            return self.open(request)
+            return self.load() or self._build_once(request)
         except CacheUnusable as error:
             notify(
-                f"fastframe cannot write its cache in {str(self.entry.path.parent)!r} ({error.strerror}), "
+                f"fastframe cannot write its cache in {str(self._entry.path.parent)!r} ({error.strerror}), "
                 "so the dataset is held in memory. Choose another folder with cache= or FASTFRAME_CACHE."
             )
         return build(request, Workspace(_MOST_SHARE))
 
-    def store(self) -> Store:
-        """For another process, which maps the same file, or builds it again if it is gone."""
-        if (built := self._load()) is None:
-            self.identity.require_unchanged("since it was opened")
-            built = self.open_or_do_without(self.identity.request)
-        return built.store
+
+def reopen_store(identity: Identity, folder: Path) -> Store:
+    """For another process, which maps the same file, or builds it again if it is gone."""
+    cached = _Cached(identity, folder)
+    if (built := cached.load()) is None:
+        identity.require_unchanged("since it was opened")
+        built = cached.open(identity.request)
+    return built.store
+
+
+def _open_small(request: Request, identity: Identity, folder: Path) -> Built | None:
+    """In memory, unless it proves large. Then the next open need not find that out again."""
+    with contextlib.suppress(OSError):
+        prefix = identity.prefix()
+        is_known = any(name.startswith(prefix) for name in os.listdir(folder))
+        if is_known and (built := _Cached(identity, folder).load()):
+            return built
+    with contextlib.suppress(MemoryError):
+        return build(request, _SmallWorkspace(_AUTO_SHARE / local_ranks()))
+    return None
+
+
+def _open(request: Request, cache: Any) -> Built:
+    identity = None if cache is False else identify(request)
+    if identity is None:
+        return build(request, Workspace(_MOST_SHARE))
+    folder = default_folder() if cache in ("auto", True) else Path(cache).expanduser().absolute()
+    built = _open_small(request, identity, folder) if cache == "auto" and identity.size < AUTO_BYTES else None
+    return built or _Cached(identity, folder).open(request)
 
 
 def open_request(request: Request, cache: Any) -> Built:
     if not isinstance(cache, (bool, str, os.PathLike)) or cache == "":
         raise TypeError(f"cache must be 'auto', True, False or a folder, not {cache!r}")
-    identity = None if cache is False else identify(request)
-    if identity is None:
-        return build(request, Workspace(_MOST_SHARE))
-    if cache == "auto" and identity.size < AUTO_BYTES:
-        with contextlib.suppress(MemoryError):
-            return build(request, Workspace(_AUTO_SHARE))
-    folder = default_folder() if cache in ("auto", True) else Path(cache).expanduser().absolute()
-    built = _Cached(identity, Entry(folder / identity.name())).open_or_do_without(request)
+    for _ in range(_ATTEMPTS - 1):
+        with contextlib.suppress(SourceChanged):
+            built = _open(request, cache)
+            break
+    else:
+        built = _open(request, cache)
     for message in built.warnings:
         notify(message)
     return built

@@ -145,6 +145,8 @@ class Store:
 
     #: Where the memory is a mapped file: gives the same store in another process.
     reopen: Callable[[], Store] | None = None
+    #: The mapped store whose lists' values are this one's pools.
+    lender: Store | None = None
 
     def __init__(self, rows: int, contents: Mapping[int, Stored]) -> None:
         self.rows = rows
@@ -170,7 +172,17 @@ class Store:
         return store
 
     def __reduce_ex__(self, protocol: SupportsIndex) -> Any:
-        return super().__reduce_ex__(protocol) if self.reopen is None else (self.reopen, ())
+        if self.reopen is not None:
+            return self.reopen, ()
+        if self.lender is None:
+            return super().__reduce_ex__(protocol)
+        keys = {id(lists.values): key for key, lists in self.lender.lists.items()}
+        pools = {key: keys.get(id(pool), pool) for key, pool in self.pools.items()}
+        return _borrowing, (
+            Store.laid_out(self.records, self.slots, self.lists, self.objects),
+            self.lender,
+            pools,
+        )
 
     def contents(self, rows: np.ndarray | None) -> dict[int, Stored]:
         """What a store of these rows, or of all, would be made of."""
@@ -221,3 +233,12 @@ class Store:
         values = self.view(key)
         for start, stop in block_ranges(self.rows if rows is None else len(rows), 8 * values.shape[1]):
             yield values[start:stop] if rows is None else values[rows[start:stop]]
+
+
+def _borrowing(store: Store, lender: Store, pools: Mapping[int, int | np.ndarray]) -> Store:
+    """An integer among `pools` is the key of a list of the lender's."""
+    store.lender = lender
+    store.pools = {
+        key: lender.lists[pool].values if isinstance(pool, int) else pool for key, pool in pools.items()
+    }
+    return store
