@@ -245,7 +245,7 @@ def _trainer(bench: Bench, folder: Path) -> None:
 
 
 def _importing(bench: Bench, folder: Path) -> None:
-    code = "import time, torch; start = time.perf_counter(); import fastframe; print(time.perf_counter() - start)"
+    code = "import torch; from timeit import timeit; print(timeit('import fastframe', number=1))"
     # The first run compiles the bytecode, as an install does.
     command = [sys.executable, "-E", "-X", f"pycache_prefix={folder}", "-c", code]
     seconds = [float(subprocess.check_output(command)) for _ in range(bench.rounds + 1)]
