@@ -14,7 +14,7 @@ import torch
 import fastframe as ff
 from benchmarks.harness import Bench
 
-SUITES = ("epochs", "opening", "fields", "order", "breadth")
+SUITES = ("epochs", "opening", "streams", "fields", "order", "breadth")
 
 
 def main() -> None:
