@@ -59,8 +59,8 @@ def make_parser() -> argparse.ArgumentParser:
 
     timing = command(bench, "measure shuffled rows a second, beside the usual alternatives")
     add_source_arguments(timing)
+    timing.add_argument("--device", default="cpu", metavar="NAME", help="where batches go (cpu)")
     for flag, parse, default, metavar, summary in [
-        ("--device", str, "cpu", "NAME", "where batches go"),
         ("--batch-size", _positive(int), 1024, "N", "the rows in a batch"),
         ("--rows", _positive(int), 1_000_000, "N", "the most rows to load"),
         ("--seconds", _positive(float), 0.6, "S", "the time for each loader"),

@@ -10,7 +10,7 @@ import torch
 from fastframe.cli.profiles import Profile, Values
 from fastframe.cli.terminal import counted
 from fastframe.errors import DataError
-from fastframe.fields.kinds import NUMERIC
+from fastframe.fields.kinds import NUMERIC, kind_of, leaf_type
 from fastframe.fields.specs import Categorical, Numeric, Sequence
 
 _FLOAT32_MAX = torch.finfo(torch.float32).max
@@ -72,9 +72,11 @@ def _label(profile: Profile) -> Any:
     remedy = "Choose another --label"
     if profile.problem:
         raise DataError(profile.problem, column=profile.name, remedy=remedy)
-    if profile.leaf_kind in NUMERIC - {"null"} or _holds_lists_as_text(profile):
+    # Not the kind of the values: a categorical holds classes, even if they are numbers.
+    kind = kind_of(leaf_type(profile.type))
+    if kind in NUMERIC - {"null"} or _holds_lists_as_text(profile):
         return _own_field(profile)
-    if profile.leaf_kind not in ("text", "bytes") or profile.gaps == profile.rows:
+    if kind not in ("text", "bytes", "dictionary") or profile.gaps == profile.rows:
         raise DataError("a label must hold numbers or text", column=profile.name, remedy=remedy)
     if profile.values.gaps:
         if profile.kind != "list":
