@@ -10,7 +10,7 @@ namespace fastframe {
 using Byte = std::uint8_t;
 using Index = std::int64_t;
 
-enum Status : int { kOk, kBadRow, kBadSpan, kBadCode, kBadMove, kFull };
+enum Status : int { kOk, kBadRow, kBadSpan, kBadCode, kBadMove, kFull, kDeclined };
 
 enum Op : Index {
   kCopy,
@@ -79,6 +79,22 @@ struct Slot {
   std::uint32_t length;
 };
 
+struct NumberColumn {
+  Index position, is_float;
+};
+
+struct ParseNumbers {
+  const Byte* text;
+  Index size, width;
+  Byte separator, point;
+  const NumberColumn* columns;
+  Integers marks;
+  std::uint32_t* scratch;
+  Index scratch_size;
+  Matrix values, present;
+  Index* gaps;
+};
+
 constexpr int kShuffleKeys = 8;
 
 Status unpack(const Unpack& task);
@@ -87,6 +103,7 @@ void interleave(const std::vector<Matrix>& columns, const Matrix& out);
 Status hash_strings(const Strings& strings, Index* out);
 Status number_strings(const Strings& strings, Slot* slots, Index slot_count, const Strings& distinct,
                       Index* found, std::int32_t* codes);
+Status parse_numbers(const ParseNumbers& task);
 void permute(Index size, const std::uint32_t* keys, Index start, Index count, Index* out);
 
 }  // namespace fastframe

@@ -193,6 +193,34 @@ py::tuple bound_number_strings(py::handle data, py::handle offsets, py::handle s
   return py::make_tuple(status, found);
 }
 
+int bound_parse_numbers(py::handle text, Index width, Byte separator, Byte point, py::handle columns,
+                        py::handle marks, py::handle scratch, py::handle values, py::handle present,
+                        py::handle gaps) {
+  const Matrix bytes = as_dense(text, kRead), room = as_dense(scratch, kWrite);
+  const Matrix numbers = as_matrix(values, kWrite), bits = as_matrix(present, kWrite);
+  const Integers words = as_integers(columns), counts = as_integers(gaps, kWrite);
+  const auto* asked = reinterpret_cast<const NumberColumn*>(words.data);
+  require(room.width == 4 && reinterpret_cast<std::uintptr_t>(room.data) % 4 == 0, "expected uint32");
+  require(words.size == 2 * numbers.count && bits.count == numbers.count && counts.size == numbers.count &&
+              numbers.width % 8 == 0 && 64 * bits.width >= numbers.width,
+          "the outputs differ in shape");
+  const auto is_in_row = [width](NumberColumn one) { return one.position >= 0 && one.position < width; };
+  require(width > 0 && std::all_of(asked, asked + numbers.count, is_in_row), "a column lies outside the row");
+  const ParseNumbers task{bytes.data,
+                          bytes.count * bytes.width,
+                          width,
+                          separator,
+                          point,
+                          asked,
+                          as_integers(marks),
+                          reinterpret_cast<std::uint32_t*>(room.data),
+                          room.count,
+                          numbers,
+                          bits,
+                          const_cast<Index*>(counts.data)};
+  return without_gil([&] { return parse_numbers(task); });
+}
+
 void bound_permute(Index size, py::handle keys, Index start, py::handle out) {
   const Integers words = as_integers(keys), rows = as_integers(out, kWrite);
   require(words.size == kShuffleKeys, "a shuffle has eight keys");
@@ -223,5 +251,6 @@ PYBIND11_MODULE(_native, module) {
   module.def("interleave", &bound_interleave);
   module.def("hash_strings", &bound_hash_strings);
   module.def("number_strings", &bound_number_strings);
+  module.def("parse_numbers", &bound_parse_numbers);
   module.def("permute", &bound_permute);
 }

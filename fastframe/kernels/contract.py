@@ -22,6 +22,7 @@ class Status(enum.IntEnum):
     BAD_CODE = 3
     BAD_MOVE = 4
     FULL = 5
+    DECLINED = 6
 
 
 class Op(enum.IntEnum):
@@ -135,6 +136,29 @@ class Kernels(Protocol):
 
         `slots` is a hash table, int64 `[power of two, 2]` and zero at first, that holds the `found`
         strings seen so far. Returns the status and the new `found`.
+        """
+
+    def parse_numbers(
+        self,
+        text: np.ndarray,
+        width: int,
+        separator: int,
+        point: int,
+        columns: np.ndarray,
+        marks: np.ndarray,
+        scratch: np.ndarray,
+        values: np.ndarray,
+        present: np.ndarray,
+        gaps: np.ndarray,
+        /,
+    ) -> int:
+        """Read unquoted lines of `width` cells exactly as pyarrow would, or return `DECLINED`.
+
+        `columns` has int64 pairs: a position in the line, and whether it holds float64 and not int64. Each
+        fills a row of `values`, whose length must be the number of LFs, CRLFs and lone CRs in `text`. A cell
+        among `marks` (each the byte 1 and then up to seven, as a big-endian int64) gives zero, clears its bit
+        in the column's row of `present`, and adds to its `gaps`. `scratch` is uint32, for a few lines' cells
+        and 65 more.
         """
 
     def permute(self, size: int, keys: np.ndarray, start: int, out: np.ndarray, /) -> None:

@@ -72,6 +72,11 @@ def number_strings(
     )
 
 
+def parse_numbers(*_: object) -> int:
+    """pyarrow's parser is the fallback already, and needs no compiling."""
+    return Status.DECLINED
+
+
 class Job:
     def __init__(self) -> None:
         self._calls: list[tuple[Callable[..., int], tuple[object, ...]]] = []

@@ -76,7 +76,11 @@ def _finished_bytes(block: Block, text: Text) -> int:
         raise _quote_error("this quote does not close at the end of a cell", block, stray, text)
     if block.ends_in_quote:
         return int(block.row_stops().max(initial=0))
-    content = len(block.data.rstrip(b" \t\r\n" + block.dialect.delimiter.encode()))
+    blanks = b" \t\r\n" + block.dialect.delimiter.encode()
+    # Stripping copies, so the last bytes go first.
+    tail = max(len(block.data) - 4096, 0)
+    content = len(block.data[tail:].rstrip(blanks))
+    content = tail + content if content else len(block.data.rstrip(blanks))
     return content and content + int(mark_line_ends(block.data[content:]).argmax()) + 1
 
 

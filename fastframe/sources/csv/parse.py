@@ -16,7 +16,8 @@ import pyarrow.csv as arrow_csv
 from fastframe.errors import DataError
 from fastframe.sources.csv.cells import MISSING_MARKS
 from fastframe.sources.csv.layout import Layout
-from fastframe.sources.csv.scan import Block, Rows
+from fastframe.sources.csv.plain import Cells, read_plain
+from fastframe.sources.csv.scan import Block, Dialect, Rows
 from fastframe.sources.csv.text import Text, as_array
 
 _STRING, _INT64 = pa.string(), pa.int64()
@@ -89,112 +90,118 @@ class Parser:
     ) -> None:
         """`types` has the expected type at each position to read. Zero-padding matters in `may_be_codes`."""
         self._text, self._layout = text, layout
-        self._names = [str(position) for position in range(layout.width)]
-        self._types = {str(position): kind for position, kind in types.items()}
-        self._may_be_codes = set(map(str, may_be_codes))
-        self._worded = {str(at) for at in layout.worded_positions}
-        self._spare = [str(position) for position in layout.spare_positions]
+        self._types, self._may_be_codes = dict(types), may_be_codes
+        self._spare = dict.fromkeys(layout.spare_positions, _STRING)
+        self._point = "," if layout.decimal == "," else "."
 
     def expect(self, position: int, kind: pa.DataType) -> None:
-        self._types[str(position)] = kind
+        self._types[position] = kind
 
     def __call__(self, block: Block) -> Parsed:
         block = block.trimmed()
         try:
-            table = self._parse(block.data, self._safe_types(block))
-            if not self._may_have_empty_rows(table) and not self._may_have_header(table, block):
-                return Parsed(self._columns(table, block))
+            cells = read_plain(block, self._layout.width, self._point, self._types | self._spare)
+            cells = cells or self._parse(block.data, self._safe_types(block))
+            if not self._may_have_empty_rows(cells) and not self._may_have_header(cells, block):
+                return Parsed(self._columns(cells, block))
         except pa.ArrowInvalid:
-            table = None
+            cells = None
         rows = screen(block, self._text, self._layout)
-        if table is None or len(table) != len(rows.lines):
+        if cells is None or len(next(iter(cells.values()))) != len(rows.lines):
             types = self._safe_types(Block.scan(rows.data, 0, block.dialect))
-            table = self._parse_or_keep_text(rows.data, types)
-        return Parsed(self._columns(table, block), rows.bad_lines, rows.empty_rows)
+            cells = self._parse_or_keep_text(rows.data, types)
+        return Parsed(self._columns(cells, block), rows.bad_lines, rows.empty_rows)
 
-    def _safe_types(self, block: Block) -> dict[str, pa.DataType]:
+    def _safe_types(self, block: Block) -> dict[int, pa.DataType]:
         """Arrow would read 0x1F and 007 as integers, so columns that may have those stay text for now.
 
         The answer holds only if every row has the right number of cells, which the parser then checks.
         """
         types = dict(self._types)
-        integers = {name for name, kind in types.items() if kind == _INT64}
-        codes = {name for name in self._may_be_codes if types[name] != _STRING}
+        integers = {position for position, kind in types.items() if kind == _INT64}
+        codes = {position for position in self._may_be_codes if types[position] != _STRING}
         if not codes and not (integers and (b"x" in block.data or b"X" in block.data)):
             return types
         zeros = block.leading_zeros()
         following = as_array(block.data)[zeros + 1]
-        for names, found in (
+        for positions, found in (
             (integers, zeros[following | 0x20 == ord("x")]),
             (codes, zeros[following <= ord("9")]),
         ):
-            if names and len(found):
-                types |= dict.fromkeys(names & self._names_at(block, found), pa.string())
+            if positions and len(found):
+                types |= dict.fromkeys(positions & self._positions_at(block, found), _STRING)
         return types
 
-    def _names_at(self, block: Block, places: np.ndarray) -> set[str]:
+    def _positions_at(self, block: Block, places: np.ndarray) -> set[int]:
         """The columns where these bytes may lie: counting separators cannot tell the last from the first."""
         last = self._layout.width - 1
         positions = np.unique(block.separators().searchsorted(places) % max(last, 1)).tolist()
-        return {str(position) for position in positions + [last] * (0 in positions)}
+        return {*positions, *[last] * (0 in positions)}
 
-    def _may_have_empty_rows(self, table: pa.Table) -> bool:
-        if self._layout.keeps_empty_rows:
-            return False
-        return all(map(_has_gaps, table.itercolumns()))
+    def _may_have_empty_rows(self, cells: Cells) -> bool:
+        return not self._layout.keeps_empty_rows and all(map(_has_gaps, cells.values()))
 
-    def _may_have_header(self, table: pa.Table, block: Block) -> bool:
+    def _may_have_header(self, cells: Cells, block: Block) -> bool:
         """A column that parsed as numbers spares the search, unless its name is a number too."""
         header = self._layout.header_text
-        numeric = (field.name for field in table.schema if field.type != _STRING)
-        return bool(header and not any(name in self._worded for name in numeric) and header in block.data)
+        worded = (cells[at] for at in self._layout.worded_positions if at in cells)
+        return bool(header and all(column.type == _STRING for column in worded) and header in block.data)
 
-    def _parse_or_keep_text(self, data: bytes, types: dict[str, pa.DataType]) -> pa.Table:
+    def _parse_or_keep_text(self, data: bytes, types: dict[int, pa.DataType]) -> Cells:
         try:
             return self._parse(data, types)
         except pa.ArrowInvalid as error:
             # Later blocks then need no second attempt for this column. Only speed depends on the wording.
-            if (failed := re.search(r"column #(\d+)", str(error))) and failed[1] in types:
-                self._types[failed[1]] = pa.string()
-            return self._parse(data, dict.fromkeys(types, pa.string()))
+            if (failed := re.search(r"column #(\d+)", str(error))) and int(failed[1]) in types:
+                self._types[int(failed[1])] = _STRING
+            return self._parse(data, dict.fromkeys(types, _STRING))
 
-    def _parse(self, data: bytes, types: dict[str, pa.DataType]) -> pa.Table:
-        dialect = self._layout.dialect
-        types = types | dict.fromkeys(self._spare, pa.string())
-        if not data:
-            return pa.schema(types).empty_table()
-        # Arrow drops a byte-order mark at the start of what it is given, though here that is data.
-        has_mark = data.startswith(b"\xef\xbb\xbf")
-        return arrow_csv.read_csv(
-            pa.BufferReader(data[:3] + data if has_mark else data),
-            arrow_csv.ReadOptions(use_threads=False, block_size=len(data) + 4, column_names=self._names),
-            arrow_csv.ParseOptions(
-                delimiter=dialect.delimiter,
-                quote_char=dialect.quote or False,
-                newlines_in_values=True,
-                ignore_empty_lines=self._layout.width > 1,
-            ),
-            arrow_csv.ConvertOptions(
-                check_utf8=False,
-                column_types=types,
-                include_columns=list(types),
-                null_values=_marks_in(data) if len(types) > _MANY_COLUMNS else MISSING_MARKS,
-                decimal_point="," if self._layout.decimal == "," else ".",
-            ),
-        )
+    def _parse(self, data: bytes, types: dict[int, pa.DataType]) -> Cells:
+        return read_by_arrow(data, self._layout.dialect, self._layout.width, self._point, types | self._spare)
 
-    def _columns(self, table: pa.Table, block: Block) -> list[pa.Array]:
-        for name in self._spare:
-            filled = np.flatnonzero(pc.binary_length(table[name]).to_numpy())
+    def _columns(self, cells: Cells, block: Block) -> list[pa.Array]:
+        for position in self._spare:
+            filled = np.flatnonzero(pc.binary_length(cells[position]).to_numpy())
             if len(filled):
                 raise DataError(
-                    f"cell {int(name) + 1} has a value, but no name and no value in the first rows",
+                    f"cell {position + 1} has a value, but no name and no value in the first rows",
                     place=self._text.place(int(screen(block, self._text, self._layout).lines[filled[0]])),
-                    value=table[name][filled[0]].as_py(),
+                    value=cells[position][filled[0]].as_py(),
                     remedy="Name every column with names=[...], and header=0 if the file has a header.",
                 )
-        columns = table.columns[: len(self._types)]
-        return [column.chunk(0) if column.num_chunks == 1 else column.combine_chunks() for column in columns]
+        return list(cells.values())[: len(self._types)]
+
+
+def read_by_arrow(
+    data: bytes, dialect: Dialect, width: int, point: str, types: Mapping[int, pa.DataType]
+) -> Cells:
+    if not data:
+        return {position: pa.array([], kind) for position, kind in types.items()}
+    named = {str(position): kind for position, kind in types.items()}
+    # Arrow drops a byte-order mark at the start of what it is given, though here that is data.
+    table = arrow_csv.read_csv(
+        pa.BufferReader(BOM_UTF8 + data if data.startswith(BOM_UTF8) else data),
+        arrow_csv.ReadOptions(
+            use_threads=False, block_size=len(data) + 4, column_names=list(map(str, range(width)))
+        ),
+        arrow_csv.ParseOptions(
+            delimiter=dialect.delimiter,
+            quote_char=dialect.quote or False,
+            newlines_in_values=True,
+            ignore_empty_lines=width > 1,
+        ),
+        arrow_csv.ConvertOptions(
+            check_utf8=False,
+            column_types=named,
+            include_columns=list(named),
+            null_values=_marks_in(data) if len(types) > _MANY_COLUMNS else MISSING_MARKS,
+            decimal_point=point,
+        ),
+    )
+    return {
+        position: column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
+        for position, column in zip(types, table.columns, strict=True)
+    }
 
 
 def _marks_in(data: bytes) -> list[str]:
@@ -203,7 +210,7 @@ def _marks_in(data: bytes) -> list[str]:
     return [mark for mark in MISSING_MARKS if all(map(occurs, mark.encode()))]
 
 
-def _has_gaps(column: pa.ChunkedArray) -> bool:
+def _has_gaps(column: pa.Array) -> bool:
     if column.type == pa.string():
         return pc.min(pc.binary_length(column)).as_py() == 0
     return column.null_count > 0

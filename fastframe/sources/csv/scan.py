@@ -11,7 +11,7 @@ from functools import cached_property
 import numpy as np
 
 from fastframe.sources.csv.options import WHITESPACE
-from fastframe.sources.csv.text import CR, LF, Position, as_array, mark_line_ends
+from fastframe.sources.csv.text import CR, LF, Position, as_array, count_lines, mark_line_ends
 
 SPACE, TAB, ZERO = b" \t0"
 #: Stands in for a separator that is not one byte, and for none at all.
@@ -101,6 +101,9 @@ class Block:
     def ends_in_quote(self) -> bool:
         return len(self.opens) > len(self.closes)
 
+    def line_count(self) -> int:
+        return self.end.line - self.line if self.end else count_lines(self.data)
+
     def stray_quote(self) -> int | None:
         """Where the first cell starts whose closing quote is followed by more text."""
         proper = _meets_edge(as_array(self.data), self.closes, 1, self.dialect)
@@ -182,7 +185,7 @@ class Block:
 
     def _without(self, array: np.ndarray, positions: np.ndarray) -> Block:
         opens, closes = (ends - positions.searchsorted(ends) for ends in (self.opens, self.closes))
-        return Block(np.delete(array, positions).tobytes(), self.line, self.dialect, opens, closes)
+        return Block(np.delete(array, positions).tobytes(), self.line, self.dialect, opens, closes, self.end)
 
 
 def _runs(positions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
