@@ -114,7 +114,10 @@ def _to_integers(values: np.ndarray, dtype: torch.dtype) -> np.ndarray:
     for position in (values.argmin(), values.argmax()):
         if not low <= values.flat[position].item() <= high:
             problem = f"the value does not fit in {name_of(dtype)}"
-            refuse(values == values.flat[position], values, problem, "Use a wider dtype")
+            # So that the first such row is named, however the column is cut into pieces.
+            with np.errstate(invalid="ignore"):
+                beyond = (values.astype(target) != values) | (values == values.flat[position])
+            refuse(beyond, values, problem, "Use a wider dtype")
     return values.astype(target)
 
 

@@ -55,7 +55,9 @@ class Cells:
 
     def shape(self) -> Shape:
         uneven = [axis for axis, size in enumerate(self._sizes) if size is None]
-        if not uneven or (len(uneven) == 1 and self._unlike_siblings(uneven[0]) is None):
+        # Lists that are all empty say nothing of the axes within them.
+        is_array = len(uneven) == 1 and 0 not in self._sizes[: uneven[0]]
+        if not uneven or (is_array and self._unlike_siblings(uneven[0]) is None):
             return tuple(self._sizes)
         return (None,) * (uneven[-1] + 1) + tuple(self._sizes[uneven[-1] + 1 :])
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import math
 from collections.abc import Iterable, Iterator
@@ -19,6 +20,8 @@ from fastframe.fields.casting import cast, integer_range, refuse, shared_numpy, 
 from fastframe.fields.cells import Cells
 from fastframe.fields.dense import Part, cast_into
 from fastframe.fields.form import Columns
+from fastframe.fields.kinds import is_plain_number
+from fastframe.fields.short_columns import are_short, convert_together
 from fastframe.fields.statistics import Scaling, Statistics
 from fastframe.fields.tallies import Tallies, Tally
 from fastframe.parallel import threaded_map
@@ -79,7 +82,7 @@ class Numbers(Part):
     @functools.cached_property
     def edges(self) -> list[int]:
         """Column `i` takes positions `edges[i]` to `edges[i + 1]`."""
-        return np.cumsum([0, *map(math.prod, self.shapes)]).tolist()
+        return [0, *accumulate(map(math.prod, self.shapes))]
 
     @property
     def _statistic(self) -> str | None:
@@ -142,19 +145,22 @@ class Numbers(Part):
         )
 
     def stored(self, columns: Columns, joined: torch.dtype) -> Lane:
-        if not any(self.shapes) and (served := columns.few_numbers(self.columns)) is not None:
+        are_single = not any(self.shapes)
+        if are_single and (served := columns.few_numbers(self.columns)) is not None:
             storage = self._storage(columns, [served], joined)
             matrix = self._convert(served, storage).reshape(columns.rows, self.width)
             return Lane(TO_NUMPY[storage], self.width, lambda start, stop: [matrix[start:stop]])
-        leaves = []
-        for name, shape in zip(self.columns, self.shapes, strict=True):
-            with Blame(name):
-                cells = Cells(columns.numbers[name])
-                cells.require(shape)
-                leaves.append(cells.values)
+        leaves = [
+            _values_of(columns.numbers[name], name, shape)
+            for name, shape in zip(self.columns, self.shapes, strict=True)
+        ]
         storage = self._storage(columns, leaves, joined)
 
         def block(start: int, stop: int) -> list[np.ndarray]:
+            if are_single and are_short(leaves, stop - start):
+                # The loop below finds the column and the row of an error.
+                with contextlib.suppress(DataError):
+                    return convert_together(leaves, start, stop, lambda leaf: self._convert(leaf, storage))
             arrays = []
             for name, shape, leaf in zip(self.columns, self.shapes, leaves, strict=True):
                 size = math.prod(shape)
@@ -208,7 +214,7 @@ class Numbers(Part):
         shift, factor, _ = self._constants
         done = 0
         for block in store.blocks(self.key, None):
-            with np.errstate(over="ignore"):
+            with np.errstate(over="ignore", invalid="ignore"):
                 beyond = np.abs((block - shift) * factor) > torch.finfo(narrowest_float).max
             if np.count_nonzero(beyond):
                 row, position = divmod(int(beyond.argmax()), self.width)
@@ -244,6 +250,15 @@ class Numbers(Part):
             for part in (self.scaling.shift, self.scaling.spread)
         )
         return values * spread + shift
+
+
+def _values_of(column: pa.ChunkedArray, name: str, shape: tuple[int, ...]) -> pa.ChunkedArray:
+    if not shape and is_plain_number(column.type):
+        return column
+    with Blame(name):
+        cells = Cells(column)
+        cells.require(shape)
+    return cells.values
 
 
 def _row_of(start: int, size: int, position: int) -> int:

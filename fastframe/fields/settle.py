@@ -20,7 +20,7 @@ from fastframe.fields.dense import Dense, Part, Presence
 from fastframe.fields.distinct import factorize
 from fastframe.fields.form import Columns, Form, Group, Objects
 from fastframe.fields.ids import Ids, MultiHot
-from fastframe.fields.kinds import NUMERIC, kind_of, leaf_type
+from fastframe.fields.kinds import NUMERIC, is_plain_number, kind_of, leaf_type
 from fastframe.fields.numbers import Numbers
 from fastframe.fields.resolve import Joined, names_of, selection, walk
 from fastframe.fields.specs import Categorical, Label, Mask, Numeric, Sequence
@@ -47,6 +47,12 @@ def _listed_classes(classes: Any, name: str) -> Vocabulary:
             f"classes must be distinct and not missing, and there must be some: {show(list(classes))}"
         )
     return Vocabulary(distinct.take(codes - 1))
+
+
+def _empty_vocabulary(kind: pa.DataType) -> Vocabulary:
+    """From the type alone, so that it does not depend on which rows are read first."""
+    has_fractions = kind_of(kind) == "decimal" and kind.scale > 0
+    return Vocabulary(factorize(pa.chunked_array([pa.nulls(0, pa.float64() if has_fractions else kind)]))[1])
 
 
 def _has_tensor_form(column: pa.ChunkedArray) -> bool:
@@ -145,8 +151,9 @@ class Settler:
                 values = (
                     sequence_cells(sample, name, Coding(name, sep=field.sep)).values if listed else sample
                 )
-                typed = Vocabulary(factorize(values)[1][:0])
-                return Coding(name, typed, buckets=_plain(field.buckets), sep=field.sep)
+                return Coding(
+                    name, _empty_vocabulary(values.type), buckets=_plain(field.buckets), sep=field.sep
+                )
             classes = None if field.classes is None else _listed_classes(field.classes, name)
         return Coding(name, classes, is_label=True, sep=field.sep)
 
@@ -227,6 +234,8 @@ class Settler:
 
 def numeric_shape(column: pa.ChunkedArray, name: str) -> tuple[int, ...]:
     """The shape of every cell, or an error if the column has no dense numeric form."""
+    if is_plain_number(column.type):
+        return ()
     cells = Cells(column)
     with Blame(name, cells.row_of):
         require_numbers(cells.values)

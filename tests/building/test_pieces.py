@@ -102,17 +102,19 @@ FIELDS = {
     },
     "joined": [ff.Numeric("row"), ff.Categorical("class"), ff.Mask("gap")],
 }
+#: For the fields that read many columns, so that they too come in about ten pieces.
+PIECE_BYTES = {"natural": 20_000, "numeric": 4000, "categorical": 10_000, "hashed": 8000, "sequences": 8000}
 
 
 @pytest.fixture
 def in_pieces(monkeypatch):
     """Opens in memory, into the cache and from the cache."""
 
-    def opened(*arguments, caches=(False, True, True), least_pieces=4, **options):
+    def opened(*arguments, caches=(False, True, True), least_pieces=4, piece_bytes=800, **options):
         sizes, add = [], Joiner.add
         with monkeypatch.context() as patch:
-            patch.setattr(pieces, "TABLE_BYTES", 200)
-            patch.setattr(blocks, "BLOCK_BYTES", 400)
+            patch.setattr(pieces, "TABLE_BYTES", piece_bytes)
+            patch.setattr(blocks, "BLOCK_BYTES", 700)
             patch.setattr(blocks, "BYTES_PER_COLUMN", 1)
             patch.setattr(
                 Joiner, "add", lambda self, rows, *rest: (sizes.append(rows), add(self, rows, *rest))
@@ -144,7 +146,7 @@ def test_every_field_and_its_splits(name, parquet, in_pieces):
     whole = ff.Dataset(TABLE, FIELDS[name])
     parts = whole.split(0.5, 0.5, shuffle=False)
     state = ff.Loader(whole, 64, shuffle=True, seed=1).state_dict()
-    for dataset in in_pieces(parquet, FIELDS[name]):
+    for dataset in in_pieces(parquet, FIELDS[name], piece_bytes=PIECE_BYTES.get(name, 800)):
         assert_equal(dataset, whole)
         for actual, expected in zip(dataset.split(0.5, 0.5, shuffle=False), parts, strict=True):
             assert_equal(actual, expected)
@@ -155,11 +157,18 @@ def test_every_field_and_its_splits(name, parquet, in_pieces):
 
 @pytest.mark.parametrize("name", ["natural", "numeric", "categorical", "sequences"])
 def test_like(name, parquet, in_pieces):
-    train = ff.Dataset(TABLE.slice(500), FIELDS[name], label=ff.Label("flag"))
+    fields = FIELDS[name] or tuple(ff.Dataset(TABLE).schema.source_types)
+    train = ff.Dataset(TABLE.slice(500), fields, label=ff.Label("flag"))
     for label in (None, False):
         whole = ff.Dataset(TABLE, like=train, label=label)
-        for dataset in in_pieces(parquet, like=train, label=label):
+        for dataset in in_pieces(parquet, like=train, label=label, piece_bytes=PIECE_BYTES[name]):
             assert_equal(dataset, whole)
+
+
+@pytest.mark.parametrize("field", ["cells", ff.Sequence("cells")])
+def test_nested_lists_that_are_all_empty(field):
+    table = pa.table({"cells": pa.array([[], []], pa.list_(pa.list_(pa.int64())))})
+    assert ff.Dataset(table, field)[:].tolist() == [[], []]
 
 
 def test_groups_by_an_unused_column_and_packs(parquet, in_pieces):
