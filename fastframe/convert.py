@@ -21,7 +21,7 @@ from fastframe.fields.blame import Blame
 from fastframe.fields.casting import integer_range, require_numbers, shared_numpy, stored_dtype
 from fastframe.fields.cells import Cells, uneven_axis
 from fastframe.fields.form import Columns
-from fastframe.fields.kinds import decoded, value_kind
+from fastframe.fields.kinds import decoded, is_plain_number, value_kind
 from fastframe.fields.numbers import Numbers
 from fastframe.fields.reading import Wants, locating, read_columns
 from fastframe.fields.resolve import is_name, match_names
@@ -171,8 +171,9 @@ def _convert(
     cells = {name: Cells(table.numbers[name]) for name in names}
     try:
         for name, one in cells.items():
-            with Blame(name, one.row_of):
-                require_numbers(one.values)
+            if not is_plain_number(one.values.type):
+                with Blame(name, one.row_of):
+                    require_numbers(one.values)
         shapes = tuple(numeric_shape(table.numbers[name], name) for name in names) if len(names) > 1 else ()
     except DataError as error:
         error.remedy = (

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import contextlib
+import math
 
 import pyarrow as pa
 import torch
 
 from fastframe.errors import DataError, TextInNumbers
-from fastframe.fields.casting import integer_range, is_missing, rounded_in, to_numpy
+from fastframe.fields.casting import integer_range, is_missing, rounded_in, shared_numpy, to_numpy
 from fastframe.fields.cells import Cells
 from fastframe.fields.form import Columns
 from fastframe.fields.kinds import decoded, kind_of, leaf_type, value_kind
@@ -53,7 +54,11 @@ def suggest_fields(source: Source, features: tuple[str, ...], error: DataError) 
 
 def has_gaps(column: pa.ChunkedArray) -> bool:
     values = Cells(column).values
-    return bool(values.null_count or (value_kind(values.type) == "float" and is_missing(values).any()))
+    if values.null_count or value_kind(values.type) != "float":
+        return bool(values.null_count)
+    plain = shared_numpy(values)
+    # The least of values that include NaN is NaN.
+    return bool(is_missing(values).any() if plain is None else math.isnan(plain.min()))
 
 
 def rounds_in_float32(column: pa.ChunkedArray) -> bool:

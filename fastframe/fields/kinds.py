@@ -34,6 +34,10 @@ def kind_of(arrow_type: pa.DataType) -> str:
     return _BY_ID[arrow_type.id]
 
 
+def is_plain_number(arrow_type: pa.DataType) -> bool:
+    return kind_of(arrow_type) in ("float", "integer", "bool")
+
+
 def value_kind(arrow_type: pa.DataType) -> str:
     """The kind of the values, whether or not they are dictionary-encoded."""
     kind = kind_of(arrow_type)

@@ -80,7 +80,10 @@ def numpy_to_arrow(array: np.ndarray, owner: object = None) -> pa.Array:
             values = values.astype(f"{values.dtype.kind}8[us]")
         missing = np.isnat(values) if missing is None else missing | np.isnat(values)
     # Built from buffers, because pa.array() would import pandas and would not keep the owner.
-    data = _bitmap(values) if values.dtype.kind == "b" else pa.py_buffer(borrow(values.view(np.uint8), owner))
+    if values.dtype.kind == "b":
+        data = _bitmap(values)
+    else:
+        data = pa.foreign_buffer(values.ctypes.data, values.nbytes, (values, owner))
     flat = pa.Array.from_buffers(pa.from_numpy_dtype(values.dtype), len(values), [_validity(missing), data])
     return fixed_lists(flat, array.shape)
 

@@ -40,7 +40,7 @@ class Columns(LeafSource):
         arrays = []
         for name in columns:
             array = _numbers_in_place(self._columns[self._leaf(name).position])
-            if array is None:
+            if array is None or (arrays and array.dtype != arrays[0].dtype):
                 return None
             arrays.append(array)
         if len(arrays) > 1:

@@ -234,3 +234,25 @@ def test_label_alone_warns_once_about_gaps_and_rounding():
 def test_bad_fields_are_refused(make, message):
     with pytest.raises((ValueError, TypeError), match=message):
         ff.Dataset({"a": [1, 2], "s": [[1], [2, 3]]}, make())
+
+
+def test_many_short_columns_of_mixed_types_keep_their_places():
+    random = np.random.default_rng(0)
+    kinds = [pa.float64(), pa.int16(), pa.bool_(), pa.timestamp("ms"), pa.timestamp("us"), pa.float32()]
+    values = random.integers(0, 2, (3000, 120)) * random.integers(1, 100, 120)
+    gaps = random.random(values.shape) < 0.1
+    columns = [pa.array(values[:, at], mask=gaps[:, at]).cast(kinds[at % 6]) for at in range(120)]
+    table = pa.table(columns, [f"c{at}" for at in range(120)])
+    chunked = pa.concat_tables([table[:7], table[7:1500], table[1500:]])
+    expected = values.astype(float)
+    expected[:, 2::6] = expected[:, 2::6] > 0
+    expected[:, 3::6] *= 1000
+    expected[gaps] = -1
+    np.testing.assert_array_equal(ff.Dataset(chunked, ff.Numeric(..., fill=-1))[:], expected)
+
+
+def test_an_error_among_many_short_columns_names_its_cell():
+    columns = {f"c{at}": np.zeros(50) for at in range(40)}
+    columns["c23"][17] = 1e300
+    with pytest.raises(ff.DataError, match="row 17, column 'c23'"):
+        ff.Dataset(columns, ff.Numeric(...))
