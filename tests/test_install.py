@@ -1,9 +1,11 @@
 """Installing with no compiler, choosing a backend, and importing."""
 
+import ast
 import os
 import shutil
 import subprocess
 import sys
+import tarfile
 
 import pytest
 from support import ROOT, run_code
@@ -13,12 +15,27 @@ import fastframe as ff
 pytestmark = pytest.mark.one_backend
 
 
-def install_without_compiler(folder):
-    source = folder / "source"
+@pytest.fixture(scope="module")
+def sdist(tmp_path_factory):
+    """Built from a copy, since a build leaves files behind."""
+    source = tmp_path_factory.mktemp("source")
     for name in ("fastframe", "csrc"):
-        shutil.copytree(ROOT / name, source / name, ignore=shutil.ignore_patterns("*.so", "*.pyd", "__py*"))
-    for name in ("setup.py", "pyproject.toml", "README.md", "LICENSE"):
+        shutil.copytree(ROOT / name, source / name, ignore=shutil.ignore_patterns("__pycache__"))
+    for name in ("setup.py", "pyproject.toml", "MANIFEST.in", "README.md", "LICENSE"):
         shutil.copy(ROOT / name, source)
+    run_code("from setuptools import build_meta; build_meta.build_sdist('dist')", cwd=source)
+    return next((source / "dist").iterdir())
+
+
+def test_the_sdist_has_every_source_and_no_binary(sdist):
+    with tarfile.open(sdist) as archive:
+        names = {name.partition("/")[2] for name in archive.getnames()}
+    sources = [*ROOT.glob("csrc/*"), *ROOT.glob("fastframe/**/*.py"), *ROOT.glob("fastframe/**/*.pyi")]
+    assert {path.relative_to(ROOT).as_posix() for path in sources} <= names
+    assert not [name for name in names if name.endswith((".so", ".pyd"))]
+
+
+def install_without_compiler(source, folder):
     options = ["-v", "--no-build-isolation", "--no-deps", "--no-index", "--no-compile", "--no-cache-dir"]
     nowhere = str(folder / "no-compiler")
     return subprocess.run(
@@ -32,10 +49,13 @@ def install_without_compiler(folder):
     )
 
 
-def test_with_no_compiler_the_install_succeeds_says_so_and_runs_on_numba(tmp_path):
-    done = install_without_compiler(tmp_path)
+@pytest.mark.skipif(sys.platform == "win32", reason="CC does not hide the compiler there")
+def test_with_no_compiler_the_install_succeeds_says_so_and_runs_on_numba(sdist, tmp_path):
+    done = install_without_compiler(sdist, tmp_path)
     assert done.returncode == 0, done.stdout
     assert "the numba kernels will be used" in done.stdout
+    for name in ("bin/fastframe", "fastframe/py.typed", "fastframe/kernels/_native.pyi"):
+        assert (tmp_path / "site" / name).exists()
 
     run_code(
         """
@@ -67,6 +87,13 @@ def test_with_no_compiler_the_install_succeeds_says_so_and_runs_on_numba(tmp_pat
 
 def test_the_backend_is_native_unless_another_is_forced():
     assert ff.backend() == (os.environ.get("FASTFRAME_BACKEND") or "native")
+
+
+def test_the_stub_names_what_the_extension_has():
+    native = pytest.importorskip("fastframe.kernels._native")
+    stub = ast.parse((ROOT / "fastframe" / "kernels" / "_native.pyi").read_bytes())
+    declared = {line.targets[0].id for line in stub.body if isinstance(line, ast.Assign)}
+    assert declared == {name for name in vars(native) if not name.startswith("_")}
 
 
 def test_an_unknown_backend_is_refused(monkeypatch):
