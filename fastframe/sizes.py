@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import numbers
 import re
+from decimal import Decimal
+from typing import Any
 
 _PREFIXES = "kMGT"
 _SIZE = re.compile(r"\s*(\d+\.?\d*)\s*(?:([kmgt])(i?))?b?\s*", re.IGNORECASE)
@@ -11,12 +13,12 @@ _SIZE = re.compile(r"\s*(\d+\.?\d*)\s*(?:([kmgt])(i?))?b?\s*", re.IGNORECASE)
 
 def parse_size(size: int | float | str, name: str) -> int:
     """`"1MB"` is 10^6 bytes, and `"1MiB"` is 2^20."""
-    count = 0.0
+    count: Any = 0
     if isinstance(size, str) and (match := _SIZE.fullmatch(size)):
         power = _PREFIXES.lower().index(match[2].lower()) + 1 if match[2] else 0
-        count = float(match[1]) * (1024 if match[3] else 1000) ** power
+        count = Decimal(match[1]) * (1024 if match[3] else 1000) ** power
     elif isinstance(size, numbers.Real) and not isinstance(size, bool):
-        count = float(size)
+        count = size
     if not 1 <= count < float("inf"):
         raise ValueError(f"{name} must be a positive number of bytes, or text such as '500MB', not {size!r}")
     return int(count)

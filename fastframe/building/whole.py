@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
+import pyarrow as pa
+
 from fastframe.building.advice import FeatureCheck
 from fastframe.building.joining import Joiner
 from fastframe.building.passes import Passes
@@ -41,6 +43,8 @@ def build(request: Request, workspace: Workspace) -> Built:
     source = request.open()
     passes = Passes(request, source)
     packer = passes.run(lambda: _Packer(workspace, passes.implied))
+    # Arrow keeps the pages that reading took, which joining and fitting would otherwise add to.
+    pa.default_memory_pool().release_unused()
     encoding = passes.encoding
     class_keys = encoding.keys_awaiting_classes()
     store = packer.joiner.finish(class_keys)

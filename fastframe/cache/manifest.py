@@ -1,7 +1,7 @@
 """The file that says what is where in an entry's data, and that the data is whole.
 
-It is a line with a checksum, and then JSON. It holds the data file's size, inode and times as they were once
-the data was on disk, so any later write to that file shows.
+It is a line with a checksum, and then JSON. It holds the entry's name, and the data file's size, inode and
+times as they were once the data was on disk, so any later write to that file shows.
 """
 
 from __future__ import annotations
@@ -25,9 +25,9 @@ from fastframe.store.objects import as_column
 from fastframe.store.store import Slot, Store
 
 
-def _stamp(data: IO[bytes]) -> list[int]:
+def _stamp(entry: Entry, data: IO[bytes]) -> list[int | str]:
     status = os.fstat(data.fileno())
-    return [status.st_size, status.st_ino, status.st_mtime_ns, status.st_ctime_ns]
+    return [entry.path.name, status.st_size, status.st_ino, status.st_mtime_ns, status.st_ctime_ns]
 
 
 def _checksum(content: bytes) -> bytes:
@@ -111,7 +111,7 @@ def commit(entry: Entry, data: IO[bytes], document: dict[str, Any]) -> None:
         # In the past, so that a write within the same tick of the clock still changes it.
         os.utime(data.fileno() if os.utime in os.supports_fd else entry.data, (1e9, 1e9))
         os.fsync(data.fileno())
-        content = json.dumps({**document, "stamp": _stamp(data)}).encode()
+        content = json.dumps({**document, "stamp": _stamp(entry, data)}).encode()
         with create_private(entry.manifest) as file:
             file.write(_checksum(content) + b"\n" + content)
     entry.mark_used()
@@ -123,4 +123,4 @@ def read(entry: Entry, data: IO[bytes] | None = None) -> dict[str, Any] | None:
     if checksum != _checksum(content):
         return None
     document: dict[str, Any] = json.loads(content)
-    return document if data is None or document["stamp"] == _stamp(data) else None
+    return document if data is None or document["stamp"] == _stamp(entry, data) else None

@@ -108,7 +108,7 @@ class Schedule(ABC):
             )
         if (
             version is None
-            or not all(isinstance(state.get(key), int) for key in keys)
+            or not all(type(state.get(key)) is int for key in keys)
             or "order" not in state
         ):
             raise ValueError("this is not the state of a fastframe loader or sampler")
