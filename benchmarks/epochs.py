@@ -78,6 +78,8 @@ def _stock_loader(bench: Bench, table: pa.Table, dataset: ff.Dataset, tensors: l
         makers["Hugging Face datasets"] = partial(peers.datasets_loader, sample)
     if peers.installed("tensordict"):
         makers["tensordict"] = partial(peers.tensordict_loader, tensors)
+    if peers.installed("polars"):
+        makers["Polars dataset"] = partial(peers.polars_loader, table[:few], CLICK_GROUPS)
     contenders: dict[str, Contender] = {}
     for name, make in makers.items():
         batch = next(iter(make(batch_size=1024)))

@@ -16,6 +16,8 @@ from typing import Any
 #: Does the job once. It may return how many units it did, if not all of them, or what it `Took`.
 Contender = Callable[[], Any]
 
+OURS, LIMIT = "fastframe", "hardware limit"
+
 
 class Took(float):
     """The seconds that count, where a contender times itself."""
@@ -25,7 +27,7 @@ def drain(batches: Iterable[Any]) -> None:
     deque(batches, maxlen=0)
 
 
-def _memory(name: str) -> float:
+def memory(name: str) -> float:
     """In bytes, or NaN where the system does not tell."""
     with contextlib.suppress(OSError, TypeError):
         return 1024.0 * int(re.search(rf"{name}:\s*(\d+)", Path("/proc/self/status").read_text())[1])
@@ -37,10 +39,10 @@ def _run_once(contender: Contender, units: float) -> tuple[float, float]:
     gc.collect()
     with contextlib.suppress(OSError):
         Path("/proc/self/clear_refs").write_text("5")  # restarts the peak
-    before, start = _memory("VmRSS"), time.perf_counter()
+    before, start = memory("VmRSS"), time.perf_counter()
     done = contender()
     seconds = done if type(done) is Took else time.perf_counter() - start
-    return (done if type(done) is int else units) / seconds, _memory("VmHWM") - before
+    return (done if type(done) is int else units) / seconds, memory("VmHWM") - before
 
 
 def spell(number: float) -> str:
@@ -72,17 +74,17 @@ class Bench:
 
         `target` is the wanted ratio to the fastest peer. `limit` is a bare copy or the like, and no peer.
         """
-        contenders = {"fastframe": ours, **peers, **({"hardware limit": limit} if limit else {})}
+        contenders = {OURS: ours, **peers, **({LIMIT: limit} if limit else {})}
         rounds = [
             {name: _run_once(run, units) for name, run in contenders.items()} for _ in range(self.rounds + 1)
         ]
         rates = {name: statistics.median(one[name][0] for one in rounds[1:]) for name in contenders}
         peaks = {name: max(one[name][1] for one in rounds) for name in contenders}
-        ratio = rates["fastframe"] / max(rates[name] for name in peers)
+        ratio = rates[OURS] / max(rates[name] for name in peers)
         verdict = "" if target is None else f" (target {target:g}x: {'met' if ratio >= target else 'MISSED'})"
         print(f"\n{job}: {ratio:.2f}x the fastest peer{verdict}")
         for name, rate in rates.items():
-            versus = "" if name == "fastframe" else f"{rates['fastframe'] / rate:,.2f}x"
+            versus = "" if name == OURS else f"{rates[OURS] / rate:,.2f}x"
             speed = f"{spell(rate)} {unit}/s"
             print(f"  {name:<36}{speed:>20}{versus:>12}{peaks[name] / 1e6:>9,.0f} MB peak", flush=True)
         self.results.append(

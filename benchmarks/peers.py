@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 import torch
 from torch.nn.utils.rnn import pad_sequence
-from torch.utils.data import DataLoader, Dataset
+from torch.utils.data import DataLoader, Dataset, StackDataset, default_collate
 
 Epoch = Callable[[torch.Tensor], Iterator[Any]]
 #: For each tensor of a batch: its columns, or the name of its one column.
@@ -95,6 +95,20 @@ def datasets_loader(tensors: list[torch.Tensor], **options: Any) -> DataLoader[A
 
     table = pa.table({str(at): column(tensor.numpy()) for at, tensor in enumerate(tensors)})
     return DataLoader(datasets.Dataset(table, fingerprint="clicks").with_format("torch"), **options)
+
+
+def polars_loader(table: pa.Table, groups: Groups, **options: Any) -> DataLoader[Any]:
+    """Its dataset holds one matrix of features and a label, so two are stacked."""
+    import polars
+
+    frame, (first, second, label) = polars.from_arrow(table), groups
+    floats = frame.select(first).to_torch("dataset")
+    integers = frame.to_torch("dataset", features=second, label=label)
+
+    def collate(rows: list[Any]) -> Any:
+        return default_collate([(*left, *right) for left, right in rows])
+
+    return DataLoader(StackDataset(floats, integers), collate_fn=collate, **options)
 
 
 class IlocDataset(Dataset[Any]):
