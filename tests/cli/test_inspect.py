@@ -258,3 +258,12 @@ def test_several_files_and_a_label(cli):
     assert '--filter "y != None"' in cli("inspect a.csv b.csv --label y").error()
     features, label = cli("inspect a.csv b.csv --label y --filter 'y != None'").dataset()[:]
     assert features["numbers"].tolist() == [[1], [3]] and torch.equal(label, torch.tensor([0, 1]))
+
+
+def test_the_session_in_the_manual_is_what_it_prints(cli):
+    page = (ROOT / "docs" / "command-line.md").read_text(encoding="utf-8")
+    name, content, line, output = re.search(
+        r"\$ cat (\S+)\n(.*?)\$ fastframe (.*?)\n(.*?)```", page, re.S
+    ).groups()
+    Path(name).write_text(content)
+    assert cli(line).out == output
