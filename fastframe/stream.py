@@ -100,10 +100,6 @@ def feed_of(stream: Stream) -> Feed:
     return stream._feed
 
 
-def head_of(stream: Stream) -> Dataset:
-    return stream._head
-
-
 def window_of(stream: Stream, store: Store) -> Dataset:
     return stream._head._over(View(store, stream._feed.encoding))
 

@@ -12,10 +12,9 @@ from torch.utils.data import IterableDataset
 from fastframe.dataset import Dataset
 from fastframe.loading import frameworks, ranks
 from fastframe.loading.schedule import Pass, Run, Schedule
-from fastframe.loading.unwrapping import fingerprint
 from fastframe.order.steps import EvenSteps
 from fastframe.order.windows import Deal
-from fastframe.stream import Stream, each_row, feed_of, head_of, window_of
+from fastframe.stream import Stream, each_row, feed_of, window_of
 
 _MOST_RANKS = 1 << 20
 
@@ -130,8 +129,8 @@ class StreamSchedule(Schedule):
             "kind": "streamed and shuffled" if self.is_shuffled else "streamed in order",
             "rows": feed.rows,
             "buffer": feed.budget.buffer,
-            "sections": feed.budget.digest(),
-            "data": fingerprint(head_of(self.stream)),
+            "sections": feed.budget.digest,
+            "data": feed.fingerprint,
         }
 
     @property

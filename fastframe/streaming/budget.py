@@ -37,8 +37,9 @@ class Probe(NamedTuple):
     held_bytes: int
 
 
-def probed(sections: Sequence[Section]) -> range:
-    return range(0, len(sections), -(-len(sections) // _PROBED_SECTIONS))
+def probed(sections: int) -> list[int]:
+    """Evenly spaced, from the first to the last."""
+    return sorted({at * (sections - 1) // (_PROBED_SECTIONS - 1) for at in range(_PROBED_SECTIONS)})
 
 
 def _coarse(size: float) -> float:
@@ -72,11 +73,9 @@ class Budget:
         reader_bytes = largest if is_whole else min(largest, _COLUMN_READER_BYTES * columns)
         lanes = (buffer // _WINDOWS_IN_BUFFER + _SPARE_READER_BYTES) / _coarse(max(reader_bytes, 1))
         self._lanes = max(1, min(int(lanes), _MOST_LANES))
-
-    def digest(self) -> str:
-        """Of all that the order depends on, besides the seed and the epoch."""
-        facts = np.array([*self._section_rows, *self._row_bytes, self._lanes, self.buffer], "<f8")
-        return hashlib.sha256(facts.tobytes()).hexdigest()[:16]
+        facts = np.array([*self._section_rows, *self._row_bytes, self._lanes, buffer], "<f8")
+        #: Of all that the order depends on, besides the seed and the epoch.
+        self.digest = hashlib.sha256(facts.tobytes()).hexdigest()[:16]
 
     def windows(self, seed: int | None, epoch: int, sharers: int = 1) -> Windows:
         """For one of the processes that share the buffer."""

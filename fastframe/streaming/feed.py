@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import hashlib
 import math
 import threading
 from collections.abc import Generator, Iterator, Sequence
@@ -15,12 +16,14 @@ from fastframe.fields.conforming import Likeness
 from fastframe.fields.cursor import Cursor
 from fastframe.fields.encoding import Encoding
 from fastframe.order.windows import Span, Window, Windows, count_rows, picked
+from fastframe.parallel import threaded_map
 from fastframe.sources import Source
 from fastframe.store.store import Store, aligned_zeros
 from fastframe.streaming import budget
 from fastframe.streaming.budget import Budget, Probe
 from fastframe.streaming.packer import Packer, TooLarge
 from fastframe.streaming.reader import Parts, SpanReader
+from fastframe.view import View
 
 _PROBED_ROWS = 32
 _THREAD_NAME = "fastframe"
@@ -45,11 +48,12 @@ class Feed:
         self.packer = Packer(source, self.parts, encoding, likeness)
         sections = self.parts.sections
         self.rows = sum(section.rows for section in sections)
-        probes = [self._probe(0)]
+        probes = threaded_map(self._probe, budget.probed(len(sections)), self.rows * len(source.names))
         #: The first few rows.
         self.head = probes[0].store
-        if self.head.lists or self.head.objects:
-            probes += map(self._probe, budget.probed(sections)[1:])
+        # Taken now, so that a state can still be saved once the source has failed.
+        marks = [View(probe.store, encoding).fingerprint(np.arange(probe.store.rows)) for probe in probes]
+        self.fingerprint = hashlib.sha256("".join(marks).encode()).hexdigest()[:16]
         self.budget = Budget(buffer, sections, len(likeness.wants.first), probes)
 
     def _probe(self, at: int) -> Probe:

@@ -19,6 +19,10 @@ from fastframe.sources import Section, Source, Want
 from fastframe.sources.pieces import Tables
 from fastframe.sources.sections import file_changed
 
+# Python joins the threads of executors before it runs `atexit`, and this is the only hook ahead of that.
+_exiting = threading.Event()
+threading._register_atexit(_exiting.set)  # type: ignore[attr-defined]
+
 
 class Stopped(Exception):
     """Nobody is waiting for the window any more."""
@@ -107,7 +111,7 @@ class SpanReader:
         first, end = span.rows.start, span.rows.stop
         picked = None if isinstance(span.rows, range) else as_array(span.rows)
         while (start := cursor.position) < end:
-            if self._stop.is_set():
+            if self._stop.is_set() or _exiting.is_set():
                 raise Stopped
             table = cursor.next((first if start < first else end) - start)
             if picked is not None:
