@@ -11,6 +11,7 @@ import numpy as np
 import pyarrow as pa
 
 from fastframe.errors import Place
+from fastframe.sources.bounds import Bounds
 from fastframe.sources.pieces import TABLE_BYTES, Tables, regrouped
 from fastframe.sources.sections import Section, slices
 
@@ -45,6 +46,8 @@ class Source(ABC):
     single_column: bool = False
     #: True where `pieces` holds only a little of the source at a time.
     bounded: bool = False
+    #: How many blocks of rows `bounds` describes, where it can.
+    blocks: int | None = None
 
     @abstractmethod
     def read(self, columns: Mapping[str, Want]) -> pa.Table:
@@ -86,7 +89,16 @@ class Source(ABC):
 
     def is_complete(self, name: str) -> bool:
         """True where metadata shows that no cell of the column is null."""
-        return False
+        bounds = self.bounds(name)
+        return bounds is not None and not any(block.may_have_nulls for block in bounds)
+
+    def bounds(self, name: str) -> list[Bounds] | None:
+        """What metadata says of a column in each block of rows, if `keeping` can leave blocks out."""
+        return None
+
+    def keeping(self, blocks: Sequence[bool]) -> Source:
+        """The same columns and types, for these blocks alone. Errors still name the original rows."""
+        raise NotImplementedError
 
     def locate(self, row: int | None) -> Place:
         """Where a row of the last read or scan came from; for `None`, the source as a whole."""

@@ -15,8 +15,10 @@ from fastframe.sources.file import File
 
 def seekable(file: File) -> File:
     """Decompressed in full, which also keeps pyarrow's threads from calling Python as it exits."""
-    if not file.compressed:
-        return file
+    return in_memory(file) if file.compressed else file
+
+
+def in_memory(file: File) -> File:
     with file.open() as stream:
         content = stream.read()
     return File(file.name, partial(pa.BufferReader, content))

@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
 import pyarrow as pa
 
 from fastframe.sources.sections import file_changed
+
+#: Offsets of the first byte, and of the one after the last.
+Range = tuple[int, int]
 
 
 @dataclass(frozen=True)
@@ -21,6 +24,8 @@ class File:
     path: str | None = None
     #: If so, the content cannot seek.
     compressed: bool = False
+    #: Where the bytes are far away: opens it with these ranges already fetched.
+    open_ranges: Callable[[Sequence[Range]], pa.NativeFile] | None = None
 
     def of_size(self, size: int) -> File:
         """For reading at offsets that were learnt earlier: opening it raises if it has another size."""

@@ -15,6 +15,7 @@ import pyarrow.compute as pc
 from fastframe.errors import DataError, Place
 from fastframe.sources.arrays import numpy_to_arrow
 from fastframe.sources.base import Retyped, Source, Want, drain, settled
+from fastframe.sources.bounds import blocks_that_may_match
 from fastframe.sources.names import match_column
 from fastframe.sources.pieces import Tables
 from fastframe.sources.sections import Section
@@ -49,6 +50,19 @@ class _Condition:
         self._fields[unknown[1]] = match_column(source, unknown[1])
         return True
 
+    def narrowed(self, source: Source) -> Source:
+        """Less the blocks whose metadata shows that none of their rows is kept."""
+        bounds = {name: own for name in self._fields if (own := source.bounds(name))}
+        if not bounds or (types := source.stored_types(dict.fromkeys(bounds, Want.NATURAL))) is None:
+            return source
+        try:
+            kept = blocks_that_may_match(self.expression, pa.schema(zip(bounds, types, strict=True)), bounds)
+        except pa.ArrowException:  # A name is not spelt exactly, or reading will find the fault.
+            return source
+        count = len(next(iter(bounds.values())))
+        # One block is read in any case, so that a filter that cannot be applied is reported as such.
+        return source.keeping([block in (kept or {0}) for block in range(count)])
+
     def kept_rows(self, table: pa.Table) -> np.ndarray:
         fields = {field: table[name] for field, name in self._fields.items()}
         numbered = pa.table({**fields, _ROW: numpy_to_arrow(np.arange(table.num_rows))})
@@ -74,8 +88,8 @@ class Filtered(Source):
                 "filter= takes a pyarrow.compute expression, such as pc.field('year') >= 2020, "
                 f"not a {type(expression).__name__}"
             )
-        self._source = source
         self._condition = _Condition(expression, source)
+        self._source = self._condition.narrowed(source)
         self.names, self.typed, self.bounded = source.names, source.typed, source.bounded
         self.positional, self.single_column = source.positional, source.single_column
         #: From the last whole pass: for the rows of the source up to each piece's end, how many are kept.
@@ -102,7 +116,7 @@ class Filtered(Source):
         if not self.bounded:
             return super().sections(columns)
         if not self._kept_before:
-            settled(_exhaust, self, columns)
+            settled(_exhaust, self, self._condition.columns if self.typed else columns)
         asked, apart = self._to_read(columns)
         own = self._source.sections(asked)
         tested = self._source.sections(apart) if apart else [None] * len(own)
@@ -149,6 +163,9 @@ class Filtered(Source):
                 drain(beside if apart else ())
                 raise
         yield from self._pass(columns, whole)
+
+    def is_complete(self, name: str) -> bool:
+        return self._source.is_complete(name)
 
     def locate(self, row: int | None) -> Place:
         if row is None:

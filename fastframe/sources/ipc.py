@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import copy
 import itertools
 import mmap
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
 from typing import Any
 
@@ -13,6 +14,7 @@ import pyarrow as pa
 from fastframe.sources import pieces
 from fastframe.sources.base import Want, drain
 from fastframe.sources.binary import opened
+from fastframe.sources.bounds import Bounds
 from fastframe.sources.file import File
 from fastframe.sources.leaves import FileSchema, Leaf, LeafSource, descend, leaf_table
 from fastframe.sources.normalise import is_nested
@@ -27,6 +29,7 @@ LARGE_BATCH_BYTES = 64 << 20
 
 class IpcFile(LeafSource):
     bounded = True
+    blocks = 1
 
     def __init__(self, file: File) -> None:
         with opened(file, "Arrow") as stream:
@@ -53,6 +56,14 @@ class IpcFile(LeafSource):
 
     def stored_types(self, columns: Mapping[str, Want]) -> list[pa.DataType]:
         return [self._schema.read_type(self._leaf(name)) for name in columns]
+
+    def bounds(self, name: str) -> list[Bounds]:
+        return [Bounds()] * self.blocks
+
+    def keeping(self, blocks: Sequence[bool]) -> IpcFile:
+        kept = copy.copy(self)
+        kept.blocks, kept._batches, kept._sizes = sum(blocks), [], {}
+        return kept
 
     def _table(self, leaves: list[Leaf]) -> pa.Table:
         with opened(self._source, "Arrow") as stream:
@@ -87,6 +98,8 @@ class IpcFile(LeafSource):
         self, leaves: list[Leaf], only: int | None, most_bytes: int
     ) -> Iterator[tuple[int, pa.Table]]:
         """The tables of one batch or of all, each with its batch's number or offset."""
+        if not self.blocks:
+            return
         positions = _positions(leaves)
         with opened(self._source, "Arrow") as stream:
             if not self._has_large_batches(stream):

@@ -19,7 +19,7 @@ import pyarrow.compute as pc
 from fastframe.errors import DataError, Place
 from fastframe.sources.arrow import ArrowTable
 from fastframe.sources.base import Source, Want
-from fastframe.sources.binary import seekable
+from fastframe.sources.binary import in_memory, seekable
 from fastframe.sources.cells import cells_to_arrow
 from fastframe.sources.file import File
 from fastframe.sources.limits import MAX_NESTING
@@ -36,7 +36,7 @@ class JsonLinesFile(Source):
     def __init__(self, file: File) -> None:
         self._file = file
         try:
-            self._content = self._load(seekable(file))
+            self._content = self._load(in_memory(file) if file.open_ranges else seekable(file))
         except DataError as error:
             error.place = error.place if error.file else self.locate(error.row)
             raise

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from contextlib import nullcontext
 from typing import Any
 
 import numpy as np
@@ -19,26 +20,31 @@ from fastframe.sources.filtered import Filtered
 from fastframe.sources.formats import FORMATS, check_format, format_by_content, format_by_name, open_file
 from fastframe.sources.lazy import ArrowDataset, Dask, LazyPolars
 from fastframe.sources.names import listing, suggestion
-from fastframe.sources.paths import find_files, names_files
+from fastframe.sources.paths import Found, find_files, names_files
+from fastframe.sources.remote.address import is_remote
+from fastframe.sources.remote.service import concurrently
 from fastframe.sources.rows import open_rows
 from fastframe.sources.several import SeveralFiles
 from fastframe.sources.values import is_a
 
 
 def open_source(source: Any, **reading: Any) -> Source:
-    """Find a source's columns. `reading` is `filter`, `format` and the options for CSV."""
+    """Find a source's columns. `reading` is `filter`, `format`, `storage_options` and the options for CSV."""
     expression, format = reading.pop("filter", None), reading.pop("format", None)
-    if reading.pop("storage_options", None):
-        raise TypeError("storage_options= is for remote stores, and only local files can be read")
+    storage_options = reading.pop("storage_options", None)
     for option in reading:
         if option not in CSV_OPTIONS:
-            known = [*CSV_OPTIONS, "filter", "format"]
+            known = [*CSV_OPTIONS, "filter", "format", "storage_options"]
             hint = suggestion(option, known) or f"The options are {', '.join(sorted(known))}"
             raise TypeError(f"{option}= is not a reading option. {hint}")
 
     entries = source if isinstance(source, (list, tuple)) else [source]
-    if entries and all(map(names_files, entries)):
-        opened = _open_files(entries, None if format is None else check_format(format), reading)
+    are_files = entries and all(map(names_files, entries))
+    if storage_options and not (are_files and any(map(is_remote, entries))):
+        raise TypeError("storage_options= applies to remote URIs, and this source has none. Leave it out")
+    if are_files:
+        format = None if format is None else check_format(format)
+        opened = _open_files(find_files(entries, FORMATS.get(format or ""), storage_options), format, reading)
     else:
         opened = _open_in_memory(source)
         if reading or format is not None:
@@ -47,28 +53,29 @@ def open_source(source: Any, **reading: Any) -> Source:
     return opened if expression is None else Filtered(opened, expression)
 
 
-def _open_files(entries: Sequence[Any], format: str | None, csv_options: dict[str, Any]) -> Source:
-    chosen = FORMATS[format] if format else None
-    found = [one for entry in entries for one in find_files(entry, chosen)]
-    files = [decompressed(one.file) for one in found]
-    formats = [chosen or format_by_name(file.name) or format_by_content(file) for file in files]
-    if csv_options and "csv" not in formats:
-        option = next(iter(csv_options))
-        raise TypeError(f"{option}= applies to CSV files, and {files[0].name} is {formats[0]}. Leave it out")
-    if format == "tsv":
-        csv_options = {"sep": "\t", **csv_options}
+def _open_files(found: list[Found], format: str | None, csv_options: dict[str, Any]) -> Source:
+    options = {"sep": "\t", **csv_options} if format == "tsv" else csv_options
 
-    parts, partitions = [], []
-    for one, file, file_format in zip(found, files, formats, strict=True):
-        # Spark writes an empty text file for a part with no rows. An empty binary file is a damaged one.
-        if file_format in ("csv", "jsonl") and _is_empty(file):
-            continue
-        part = open_file(file, file_format, csv_options)
-        if part.names:
-            parts.append(part)
-            partitions.append(one.partition)
-    if not parts:
-        raise DataError("the file is empty", place=Place(files[0].name), remedy="Check that it was written")
+    def open_one(one: Found) -> tuple[str, Source | None]:
+        with one.remote.opening() if one.remote else nullcontext():
+            file = decompressed(one.file)
+            own = FORMATS.get(format or "") or format_by_name(file.name) or format_by_content(file)
+            if csv_options and own != "csv" and len(found) == 1:
+                return own, None
+            # Spark writes an empty text file for a part with no rows. An empty binary file is a damaged one.
+            return own, None if own in ("csv", "jsonl") and _is_empty(file) else open_file(file, own, options)
+
+    opened = concurrently(open_one, found) if any(one.remote for one in found) else list(map(open_one, found))
+    name = found[0].file.name
+    if csv_options and all(own != "csv" for own, _ in opened):
+        option = next(iter(csv_options))
+        raise TypeError(f"{option}= applies to CSV files, and {name} is {opened[0][0]}. Leave it out")
+    kept = [
+        (part, one.partition) for (_, part), one in zip(opened, found, strict=True) if part and part.names
+    ]
+    if not kept:
+        raise DataError("the file is empty", place=Place(name), remedy="Check that it was written")
+    parts, partitions = zip(*kept, strict=True)
     return parts[0] if len(parts) == 1 and not partitions[0] else SeveralFiles(parts, partitions)
 
 

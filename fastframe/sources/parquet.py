@@ -2,20 +2,25 @@
 
 from __future__ import annotations
 
+import copy
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from functools import cached_property, partial
+from itertools import compress
 from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from fastframe.errors import DataError
+from fastframe.errors import DataError, Place
 from fastframe.parallel import thread_count, threaded_map
 from fastframe.sources import pieces
 from fastframe.sources.base import Want
 from fastframe.sources.binary import opened, seekable
+from fastframe.sources.bounds import Bounds
 from fastframe.sources.file import File
+from fastframe.sources.footer import Footer
 from fastframe.sources.leaves import FileSchema, Leaf, LeafSource, descend, leaf_table
 from fastframe.sources.normalise import Column, is_nested
 from fastframe.sources.pieces import Tables, chain_ahead
@@ -28,6 +33,8 @@ _PROBE_ROWS = 16
 _FEW_ROWS = 1024
 #: Without a buffer, pyarrow loads each column of a row group whole.
 _BUFFER_BYTES = 1 << 16
+#: In tables of the size asked for: how much of a remote row group is held at once.
+_MOST_FETCHED = 4
 _VALUE_BYTES = {"BOOLEAN": 1, "INT32": 4, "FLOAT": 4}
 
 
@@ -42,6 +49,10 @@ class ParquetFile(LeafSource):
             self._metadata, self._schema = reader.metadata, FileSchema.of(reader.schema_arrow)
             super().__init__(self._schema.leaves, f"Parquet file {file.name}", file.name)
             self._source = file.of_size(stream.size())
+        self._footer = Footer(self._metadata)
+        #: The row groups that are read.
+        self._groups: Sequence[int] = range(self._metadata.num_row_groups)
+        self.blocks = len(self._groups)
 
     def _reader(self, stream: pa.NativeFile, **options: Any) -> Any:
         import pyarrow.parquet as pq
@@ -49,7 +60,7 @@ class ParquetFile(LeafSource):
         return pq.ParquetFile(
             stream,
             metadata=self._metadata,
-            pre_buffer=False,  # It pays only on remote stores.
+            pre_buffer=False,
             coerce_int96_timestamp_unit="us",  # Nanoseconds wrap round outside the years 1677 to 2262.
             page_checksum_verification=True,
             **options,
@@ -58,15 +69,37 @@ class ParquetFile(LeafSource):
     def stored_types(self, columns: Mapping[str, Want]) -> list[pa.DataType]:
         return [self._schema.read_type(self._leaf(name)) for name in columns]
 
+    def bounds(self, name: str) -> list[Bounds]:
+        leaf = self._leaf(name)
+        bounds = self._footer.bounds(name, self._schema.read_type(leaf))
+        return [Bounds() if leaf.keys else bounds[group] for group in self._groups]
+
+    def keeping(self, blocks: Sequence[bool]) -> ParquetFile:
+        kept = copy.copy(self)
+        kept._groups = list(compress(self._groups, blocks))
+        kept.blocks = len(kept._groups)
+        return kept
+
+    def locate(self, row: int | None) -> Place:
+        if row is not None and len(self._groups) < self._metadata.num_row_groups:
+            start, kept = 0, set(self._groups)
+            for group in range(self._metadata.num_row_groups):
+                rows = self._metadata.row_group(group).num_rows
+                row += rows if group not in kept and start <= row else 0
+                start += rows
+        return super().locate(row)
+
     def _table(self, leaves: list[Leaf]) -> pa.Table:
-        groups = range(self._metadata.num_row_groups)
+        groups = self._groups
         kinds = [self._schema.stored_type(leaf) for leaf in leaves if leaf.position not in self._schema.plain]
         flat = not any(map(is_nested, kinds))
         file = seekable(self._source)
         with opened(file, "Parquet") as stream:
             # pyarrow gives each column one thread, so a few columns, or a heavy one, go by row group.
-            if not groups or (flat and (len(groups) == 1 or len(leaves) >= 2 * thread_count())):
-                return self._checked(self._reader(stream).read([leaf.name for leaf in leaves]), leaves)
+            by_column = flat and (len(groups) == 1 or len(leaves) >= 2 * thread_count())
+            if groups and by_column and not file.open_ranges:
+                names = [leaf.name for leaf in leaves]
+                return self._checked(self._reader(stream).read_row_groups(groups, names), leaves)
             size = stream.size()
         # In batches, because pyarrow cannot decode a nested column past 2**31 values or bytes at once.
         read = partial(self._group_tables, file, leaves, most_bytes=pieces.TABLE_BYTES, wary=False)
@@ -86,7 +119,7 @@ class ParquetFile(LeafSource):
         leaves = [self._leaf(name) for name in columns]
         row_bytes, varying = self._row_size(leaves)
         sections = []
-        for group in range(self._metadata.num_row_groups):
+        for group in self._groups:
             metadata = self._metadata.row_group(group)
             # The footer's sizes by column are safe to ask for only once the column has been decoded.
             nbytes = row_bytes * metadata.num_rows + metadata.total_byte_size * bool(varying)
@@ -100,9 +133,22 @@ class ParquetFile(LeafSource):
         return sections
 
     def _tables(self, leaves: list[Leaf], most_bytes: int) -> Tables:
-        file, count = seekable(self._source), self._metadata.num_row_groups
-        groups = (self._group_tables(file, leaves, group, most_bytes) for group in range(count))
-        yield from next(groups) if count == 1 else chain_ahead(groups)
+        file = seekable(self._source)
+        groups = (self._group_tables(file, leaves, group, most_bytes) for group in self._groups)
+        yield from next(groups) if len(self._groups) == 1 else chain_ahead(groups)
+
+    def _prepared(self, file: File, names: list[str], group: int, most_bytes: int) -> tuple[File, int]:
+        """The file, and the size of each column's buffer; 0 reads each column of the row group whole."""
+        size = self._metadata.row_group(group).total_byte_size
+        if file.open_ranges is None:
+            return file, _BUFFER_BYTES * (size > most_bytes)
+        # A request takes as long as a megabyte does, so they are few, and made together if there is room.
+        ranges = self._footer.ranges(names, group)
+        if len(ranges) == len(names):
+            size = sum(stop - start for start, stop in ranges)
+        if size > _MOST_FETCHED * most_bytes:
+            return file, max(_MOST_FETCHED * most_bytes // len(names), _BUFFER_BYTES)
+        return replace(file, open=partial(file.open_ranges, ranges)), 0
 
     def _row_size(self, leaves: list[Leaf]) -> tuple[int, list[Leaf]]:
         """The bytes that every row has, and the leaves whose cells vary in size."""
@@ -118,11 +164,13 @@ class ParquetFile(LeafSource):
         names = [leaf.name for leaf in leaves]
         row_bytes, varying = self._row_size(leaves)
         rows = self._metadata.row_group(group).num_rows
+        file, buffer_bytes = self._prepared(file, names, group, most_bytes)
         with opened(file, "Parquet") as stream:
-            large = wary and self._metadata.row_group(group).total_byte_size > most_bytes
-            reader = self._reader(stream, buffer_size=_BUFFER_BYTES * large)
-            many = self._metadata.num_row_groups >= thread_count()
+            reader = self._reader(stream, buffer_size=buffer_bytes * wary)
+            many = len(self._groups) >= thread_count()
             use_threads = len(names) > 1 and (not many or (wary and rows * row_bytes > most_bytes))
+            # A remote file is a Python object, which pyarrow's threads must not touch as Python exits.
+            use_threads = use_threads and not file.open_ranges
             batch_rows = _PROBE_ROWS if varying else _even_share(rows, most_bytes / row_bytes)
             expected = None
             for batch in reader.iter_batches(batch_rows, [group], names, use_threads):

@@ -5,41 +5,35 @@ from __future__ import annotations
 import errno
 import glob
 import os
-import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import partial
 from pathlib import PurePath
 from typing import Any, NamedTuple
-from urllib.parse import unquote, urlsplit
+from urllib.parse import urlsplit
 
 import pyarrow as pa
 
-from fastframe.errors import DataError, Place, show
+from fastframe.errors import DataError, Place
 from fastframe.sources.file import File
-from fastframe.sources.formats import format_by_name
+from fastframe.sources.folders import (
+    WILDCARD,
+    is_marker,
+    may_hold_data,
+    natural_order,
+    of_one_format,
+    partition,
+)
+from fastframe.sources.remote.address import is_remote
+from fastframe.sources.remote.listing import list_objects
+from fastframe.sources.remote.objects import RemoteObject
 from fastframe.sources.values import is_a
-
-_URI = re.compile(r"([A-Za-z][A-Za-z0-9+.-]+)(?:::.*)?://")
-_WILDCARD = re.compile(r"[*?\[]")
-_HIVE_NULL = "__HIVE_DEFAULT_PARTITION__"
-_NOTES = re.compile(r"(README|LICEN[CS]E)(\.md|\.txt)?")
-# Entries that show that a folder's files do not add up to one table.
-_NOT_ONE_TABLE = {
-    "_delta_log": (
-        "this is a Delta table, whose folder also holds deleted rows",
-        "Open it with a Delta reader, and pass its Arrow table or dataset",
-    ),
-    "dataset_dict.json": (
-        "this is a Hugging Face DatasetDict, whose folder holds several splits",
-        "Open it with datasets.load_from_disk(), and pass one split",
-    ),
-}
 
 
 class Found(NamedTuple):
     file: File
     #: The `key=value` folders on the way to it.
     partition: dict[str, str | None]
+    remote: RemoteObject | None = None
 
 
 def names_files(source: object) -> bool:
@@ -48,13 +42,22 @@ def names_files(source: object) -> bool:
     return isinstance(source, (str, os.PathLike)) or callable(getattr(source, "read", None))
 
 
-def find_files(source: Any, chosen: str | None) -> list[Found]:
-    """The files in natural order. `chosen` is the format asked for, if any."""
-    if not isinstance(source, (str, os.PathLike)):
-        name = getattr(source, "name", None)
-        return [Found(_in_memory(source, name if isinstance(name, str) else "<open file>"), {})]
-    root, paths = find_paths(source, chosen)
-    return [Found(_on_disk(path), {} if root is None else _partition(path, root)) for path in paths]
+def find_files(entries: Sequence[Any], chosen: str | None, storage_options: Any) -> list[Found]:
+    """Each entry's files in natural order. `chosen` is the format asked for, if any."""
+    uris = list(filter(is_remote, entries))
+    listings = list_objects(uris, chosen, storage_options, fresh=False) if uris else {}
+    found = []
+    for entry in entries:
+        if is_remote(entry):
+            for remote, values in listings[entry]:
+                found.append(Found(File(remote.name, remote.open, open_ranges=remote.open), values, remote))
+        elif isinstance(entry, (str, os.PathLike)):
+            root, paths = find_paths(entry, chosen)
+            found += [Found(_on_disk(path), {} if root is None else _partition(path, root)) for path in paths]
+        else:
+            name = getattr(entry, "name", None)
+            found.append(Found(_in_memory(entry, name if isinstance(name, str) else "<open file>"), {}))
+    return found
 
 
 def find_paths(source: str | os.PathLike[str], chosen: str | None) -> tuple[str | None, list[str]]:
@@ -64,84 +67,49 @@ def find_paths(source: str | os.PathLike[str], chosen: str | None) -> tuple[str 
         root, paths = path, _data_in_folder(path, chosen)
     elif os.path.exists(path):
         return None, [path]
-    elif wildcard := _WILDCARD.search(path):
+    elif wildcard := WILDCARD.search(path):
         root = os.path.dirname(path[: wildcard.start()]) or os.curdir
         paths = _data_in_glob(path, root, chosen)
     else:
         raise FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT), path)
     if not paths:
         raise FileNotFoundError(errno.ENOENT, "No data files found", path)
-    return root, sorted(set(paths), key=_natural_order)
+    return root, sorted(set(paths), key=natural_order)
 
 
 def _local_path(path: str) -> str:
-    uri = _URI.match(path)
-    if uri is None:
+    if not path.lower().startswith("file://"):
         return os.path.expanduser(path)
     parts = urlsplit(path, allow_fragments=False)
-    if parts.scheme != "file" or parts.netloc not in ("", "localhost"):
-        # Only the scheme is shown, since a URI may hold a password.
-        raise DataError(
-            f"only local files can be read, and this is a remote {show(uri[1])} URI",
-            remedy="Download the data first, or pass an open binary file",
-        )
+    if parts.netloc not in ("", "localhost"):
+        raise DataError("a file:// URI cannot name another machine", remedy="Write it as file:///path")
     from urllib.request import url2pathname  # Slow to import, and rarely needed.
 
     return url2pathname(parts.path) + (f"?{parts.query}" if parts.query else "")
 
 
-def _is_marker(name: str) -> bool:
-    """Spark's `_SUCCESS`, `_temporary` and `.crc` files, and the like. `_key=1` is a partition."""
-    hidden = name.startswith(".") or (name.startswith("_") and "=" not in name)
-    return hidden or name.endswith("$folder$") or _NOTES.fullmatch(name) is not None
-
-
 def _walk(folder: str) -> Iterator[str]:
     for name in os.listdir(folder):
         path = os.path.join(folder, name)
-        if name in _NOT_ONE_TABLE:
-            problem, remedy = _NOT_ONE_TABLE[name]
-            raise DataError(problem, place=Place(folder), remedy=remedy)
-        if not _is_marker(name):
+        if may_hold_data(name, folder):
             yield from _walk(path) if os.path.isdir(path) else [path]
 
 
 def _data_in_folder(folder: str, chosen: str | None) -> list[str]:
-    formats = {path: format_by_name(path) for path in _walk(folder)}
-    known = sorted({format for format in formats.values() if format})
-    if chosen in known:
-        known = [chosen]
-    elif chosen or not known:
-        return list(formats)
-    if len(known) > 1:
-        raise DataError(
-            f"the folder holds files of several formats ({', '.join(known)})",
-            place=Place(folder),
-            remedy="Choose one with format=, or with a glob such as '**/*.parquet'",
-        )
-    # Hive and Spark write parts with no suffix, and those must not be lost.
-    return [path for path, format in formats.items() if format in known or "." not in os.path.basename(path)]
+    return of_one_format(_walk(folder), folder, chosen)
 
 
 def _data_in_glob(pattern: str, root: str, chosen: str | None) -> list[str]:
-    wants_markers = any(map(_is_marker, PurePath(os.path.relpath(pattern, root)).parts))
+    wants_markers = any(map(is_marker, PurePath(os.path.relpath(pattern, root)).parts))
     paths = []
     for path in glob.glob(pattern, recursive=True):
-        if wants_markers or not any(map(_is_marker, PurePath(os.path.relpath(path, root)).parts)):
+        if wants_markers or not any(map(is_marker, PurePath(os.path.relpath(path, root)).parts)):
             paths += _data_in_folder(path, chosen) if os.path.isdir(path) else [path]
     return paths
 
 
-def _natural_order(path: str) -> tuple[list[Any], str]:
-    """`part-2` comes before `part-10`."""
-    pieces = re.split(r"([0-9]+)", path)
-    return [int(piece) if at % 2 else piece for at, piece in enumerate(pieces)], path
-
-
 def _partition(path: str, root: str) -> dict[str, str | None]:
-    folders = PurePath(os.path.relpath(path, root)).parts[:-1]
-    pairs = (folder.split("=", 1) for folder in folders if "=" in folder)
-    return {unquote(key): None if value == _HIVE_NULL else unquote(value) for key, value in pairs}
+    return partition(PurePath(os.path.relpath(path, root)).parts[:-1]) if "=" in path else {}
 
 
 def _on_disk(path: str) -> File:

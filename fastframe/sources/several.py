@@ -9,13 +9,14 @@ from collections.abc import Generator, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass, replace
 from functools import partial
-from itertools import accumulate
+from itertools import accumulate, islice
 
 import pyarrow as pa
 
 from fastframe.errors import DataError, Place
 from fastframe.parallel import threaded_map
 from fastframe.sources.base import Retyped, Source, Want, drain
+from fastframe.sources.bounds import Bounds
 from fastframe.sources.joining import JoinedColumn
 from fastframe.sources.names import NameIndex, listing
 from fastframe.sources.partitions import partition_values
@@ -64,6 +65,8 @@ class SeveralFiles(Source):
         self._parts = parts
         self._partitions = partitions
         self._lengths = [0] * len(parts)
+        #: The source that this was cut from. The types are those of all of its rows.
+        self._uncut: SeveralFiles | None = None
         #: The columns whose types are final.
         self._learnt: dict[tuple[str, Want], JoinedColumn] = {}
         self.bounded = all(part.bounded for part in parts)
@@ -129,7 +132,36 @@ class SeveralFiles(Source):
             for name, want in columns.items()
         ]
 
+    def stored_types(self, columns: Mapping[str, Want]) -> list[pa.DataType] | None:
+        self._learn_from_metadata(columns)
+        learnt = [self._learnt.get(key) for key in columns.items()]
+        return None if None in learnt else [one.type for one in learnt if one]
+
+    def bounds(self, name: str) -> list[Bounds] | None:
+        bounds: list[Bounds] = []
+        if not self.typed:
+            return None
+        for part, share in zip(self._parts, self._shares({name: Want.NATURAL}), strict=True):
+            (origin,), (asked,) = share.origins, share.asked
+            if isinstance(origin, int):
+                own = part.bounds(asked)
+            else:
+                own = None if part.blocks is None else [Bounds.of_constant(origin)] * part.blocks
+            if own is None:
+                return None
+            bounds += own
+        return bounds
+
+    def keeping(self, blocks: Sequence[bool]) -> SeveralFiles:
+        kept, rest = copy.copy(self), iter(blocks)
+        kept._parts = [part.keeping(list(islice(rest, part.blocks))) for part in self._parts]
+        kept._lengths, kept._uncut = [0] * len(self._parts), self
+        return kept
+
     def read(self, columns: Mapping[str, Want]) -> pa.Table:
+        if self._uncut is not None:
+            tables = list(self.pieces(columns))
+            return pa.concat_tables(tables or [self._plan(columns)[2].empty_table()])
         shares = self._shares(columns)
         # A CSV file keeps every core busy by itself, but a small or narrow Parquet file does not.
         cells = sys.maxsize if self.typed else 0
@@ -197,6 +229,9 @@ class SeveralFiles(Source):
 
     def _learn_from_metadata(self, columns: Mapping[str, Want]) -> None:
         """Where the files store different types, only a value of each type needs to be seen."""
+        if self._uncut is not None:
+            self._uncut._learn_from_metadata(columns)
+            return
         columns = {name: want for name, want in columns.items() if (name, want) not in self._learnt}
         shares = self._shares(columns) if columns else []
         stored = [part.stored_types(share.asked) for part, share in zip(self._parts, shares, strict=False)]

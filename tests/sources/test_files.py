@@ -105,7 +105,7 @@ def test_what_cannot_be_opened(tmp_path):
     for missing in (tmp_path / "no.csv", tmp_path / "*.csv", tmp_path):
         with pytest.raises(FileNotFoundError):
             open_source(missing)
-    with pytest.raises(DataError, match="only local files") as caught:
+    with pytest.raises(DataError, match="Protocol not known") as caught:
         open_source("madeup://user:secret@bucket.invalid/t.csv")
     assert "secret" not in str(caught.value)
     with pytest.raises(TypeError, match="binary mode"):
