@@ -10,7 +10,8 @@ from fastframe.fields.schema import Schema, encoding_of
 from fastframe.sources import Source, open_source
 
 
-@dataclass(frozen=True)
+# No repr, since the source and its options may hold credentials.
+@dataclass(frozen=True, repr=False)
 class Request:
     source: Any
     fields: Any

@@ -21,6 +21,7 @@ from fastframe.cache.workspace import CacheUnusable, DiskWorkspace, Mapped, on_c
 from fastframe.errors import DataError
 from fastframe.machine import local_ranks
 from fastframe.notices import notify, recording
+from fastframe.sources import listing_once
 from fastframe.store.store import Store
 
 AUTO_BYTES = 100_000_000
@@ -137,6 +138,7 @@ def _open_small(request: Request, identity: Identity, folder: Path) -> Built | N
     return None
 
 
+@listing_once()
 def _open(request: Request, cache: Any) -> Built:
     identity = None if cache is False else identify(request)
     if identity is None:
