@@ -14,6 +14,7 @@ import pyarrow.compute as pc
 import torch
 
 from fastframe.dtypes import TO_NUMPY, name_of
+from fastframe.fields.casting import cast_constant
 from fastframe.fields.coding import Coding
 from fastframe.fields.dense import Dense, Presence
 from fastframe.fields.form import Form, Group, Objects
@@ -114,23 +115,29 @@ def _is_consistent(entry: Any) -> bool:
     match entry:
         case Scaling(fill, shift, spread):
             usable = all(map(math.isfinite, shift)) and all(0 < value < math.inf for value in spread)
-            return usable and len(fill) == len(shift) == len(spread)
+            are_short = all(type(value) is float or abs(value) < 2**63 for value in (*fill, *shift, *spread))
+            return usable and are_short and len(fill) == len(shift) == len(spread)
         case Numbers(scaling=scaling):
+            if isinstance(entry.fill, (int, float)):
+                cast_constant(entry.fill, torch.float64 if entry.scale else entry.dtype, "fill")
             known = entry.scale in (None, *SCALES) and (
                 type(entry.fill) is not str or entry.fill in STATISTICS
             )
             fitted = entry.needs_fit and len(scaling.fill) == entry.width if scaling else not entry.needs_fit
             return known and fitted and 0 < len(entry.columns) == len(entry.shapes)
-        case Coding(vocabulary=vocabulary, buckets=buckets):
-            return vocabulary is not None and (buckets is None or 0 < buckets <= MAX_BUCKETS)
+        case Coding(vocabulary=vocabulary, buckets=buckets, sep=sep):
+            return vocabulary is not None and sep != "" and (buckets is None or 0 < buckets <= MAX_BUCKETS)
         case Ids(codings=codings):
-            return bool(codings)
+            return len({(coding.is_label, coding.buckets) for coding in codings}) == 1
         case Dense(parts=parts, cell=cell):
             return bool(parts) and (cell is None or math.prod(cell) == sum(part.width for part in parts))
         case Group(children, keys):
             return bool(children) and (keys is None or len(set(keys)) == len(children))
         case Uneven(shape=shape, multiple_of=multiple_of):
-            return None in shape and multiple_of > 0
+            if entry.pad is not None:
+                cast_constant(entry.pad, entry.dtype, "pad")
+            holds_ids = entry.coding is None or entry.dtype in (torch.int32, torch.int64)
+            return None in shape and holds_ids and 0 < multiple_of < 2**31
     return True
 
 
