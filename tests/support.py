@@ -11,6 +11,8 @@ import torch
 import fastframe as ff
 
 ROOT = Path(__file__).parent.parent
+#: Multiplies the cases of the fuzzers, the epochs of the soak, and the size of the largest data.
+SCALE = float(os.environ.get("FASTFRAME_TEST_SCALE", "1"))
 
 
 def assert_same(actual, expected):

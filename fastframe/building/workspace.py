@@ -16,7 +16,7 @@ from fastframe.sizes import spell_size
 from fastframe.store.store import aligned_zeros
 
 # Asking the system costs more than a small table does.
-_ALWAYS_AVAILABLE = 256 << 20
+_ALWAYS_AVAILABLE = 32 << 20
 _HUGE_PAGE = 2 << 20
 _BYTE = np.dtype("uint8")
 

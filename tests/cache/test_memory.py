@@ -1,6 +1,7 @@
 """Data that does not fit in memory goes to the cache."""
 
 import os
+import shutil
 
 import numpy as np
 import psutil
@@ -8,7 +9,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 from cache.cases import assert_numbers, entries, is_cached, linux_only, open_numbers, write_numbers
-from support import run_code
+from support import SCALE, run_code
 
 import fastframe as ff
 from fastframe import machine
@@ -42,26 +43,39 @@ def test_no_memory_and_no_cache_is_a_clear_error(source, monkeypatch):
 
 @linux_only
 @pytest.mark.one_backend
-def test_a_tiny_file_that_decodes_to_more_than_the_process_may_allocate(tmp_path):
-    path, groups, rows = tmp_path / "tiny.parquet", 100, 1 << 18
+def test_data_ten_times_what_the_process_may_allocate(tmp_path):
+    """A tiny file, so that `cache="auto"` must find out. At full scale, pieces have their real size."""
+    room = int(40e6 * min(max(SCALE, 1), 8))
+    path, rows = tmp_path / "tiny.parquet", room // 320
     with pq.ParquetWriter(path, pa.schema([(name, pa.float64()) for name in "abcd"])) as writer:
-        for group in range(groups):
+        for group in range(100):
             writer.write_table(pa.table([np.full(rows, float(group))] * 4, list("abcd")))
     assert path.stat().st_size < 10**6
     printed = run_code(
         f"""
-        import os, resource, psutil, torch, fastframe as ff
+        import os, resource, psutil, torch, pyarrow.compute as pc, fastframe as ff
         os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:2])
+        ff.sources.pieces.TABLE_BYTES = {room // 20}
+        ff.building.workspace._ALWAYS_AVAILABLE = {room // 10}
         fields = ff.Numeric(..., dtype=torch.float64)
-        ff.Dataset({str(path)!r}, fields, filter=__import__("pyarrow.compute").compute.field("a") < 1)[0]
-        resource.setrlimit(resource.RLIMIT_DATA, (psutil.Process().memory_info().data + 500 * 10**6,) * 2)
+
+        def total(dataset):
+            return int(sum(batch.sum() for batch in ff.Loader(dataset, 4096)))
+
+        # Imports, thread pools and the kernels come before the limit.
+        total(ff.Dataset({str(path)!r}, fields, filter=pc.field("a") < 1, cache=True))
+        resource.setrlimit(resource.RLIMIT_DATA, (psutil.Process().memory_info().data + {room},) * 2)
         dataset = ff.Dataset({str(path)!r}, fields)
-        print(int(sum(batch.sum() for batch in ff.Loader(dataset, 1 << 16))), "in the cache" in repr(dataset))
+        print(total(dataset), len(next(iter(ff.Loader(dataset, 99, shuffle=True)))))
     """,
         FASTFRAME_CACHE=str(tmp_path / "cache"),
+        # Arrow's own allocator reserves a gigabyte at once, which would escape the limit.
+        ARROW_DEFAULT_MEMORY_POOL="system",
     )
-    (entries(tmp_path / "cache")[0] / "data").unlink()
-    assert printed == f"{4 * rows * sum(range(groups))} True\n"
+    stored = max((entry / "data").stat().st_size for entry in entries(tmp_path / "cache"))
+    shutil.rmtree(tmp_path / "cache")
+    assert printed == f"{4 * rows * sum(range(100))} 99\n"
+    assert stored >= 10 * room
 
 
 @linux_only
