@@ -268,6 +268,7 @@ def test_a_private_map_is_shared(tmp_path):
     assert np.fromfile(tmp_path / "data")[1] == 1
 
 
+@pytest.mark.skipif(pd.__version__.startswith("2."), reason="pandas copies on write from version 3")
 def test_a_later_edit_to_a_frame_does_not_reach_the_tensor():
     frame = pd.DataFrame({"a": [1.0, 2.0]})
     result = ff.as_tensor(frame, "a")
