@@ -148,7 +148,10 @@ def cast(values: np.ndarray, dtype: torch.dtype) -> np.ndarray:
 def cast_constant(value: float, dtype: torch.dtype, name: str) -> np.ndarray:
     """A user's `fill` or `pad`, as an array of one element."""
     try:
-        return cast(np.array([value if -(2**63) <= value < 2**64 else float(value)]), dtype)
+        if not -(2**63) <= value < 2**64:
+            # As a float, an integer just below the range would round into it.
+            return cast(np.array([float(value) if dtype.is_floating_point else np.inf]), dtype)
+        return cast(np.array([value]), dtype)
     except (DataError, OverflowError):
         raise ValueError(
             f"{name}={value!r} cannot be held in {name_of(dtype)}; choose another, or set dtype="

@@ -137,7 +137,7 @@ def _is_consistent(entry: Any) -> bool:
             if entry.pad is not None:
                 cast_constant(entry.pad, entry.dtype, "pad")
             holds_ids = entry.coding is None or entry.dtype in (torch.int32, torch.int64)
-            return None in shape and holds_ids and 0 < multiple_of < 2**31
+            return None in shape and holds_ids and 0 < multiple_of < 2**31 and (entry.max_length or 1) < 2**63
     return True
 
 

@@ -50,7 +50,7 @@ def test_data_ten_times_what_the_process_may_allocate(tmp_path):
     with pq.ParquetWriter(path, pa.schema([(name, pa.float64()) for name in "abcd"])) as writer:
         for group in range(100):
             writer.write_table(pa.table([np.full(rows, float(group))] * 4, list("abcd")))
-    assert path.stat().st_size < 10**6
+    assert path.stat().st_size < room / 10
     printed = run_code(
         f"""
         import os, resource, psutil, torch, pyarrow.compute as pc, fastframe as ff

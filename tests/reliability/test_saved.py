@@ -108,6 +108,24 @@ def test_schemas(tmp_path):
     assert campaign(400, check) == {"read", "refused", "fits no such table"}
 
 
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [
+        ('"pad": -1', f'"pad": {-(2**63) - 1}'),
+        ('"max_length": 2', f'"max_length": {2**63}'),
+        ('"multiple_of": 2', f'"multiple_of": {2**63}'),
+        ('"sep": "|"', '"sep": ""'),
+        ('"buckets": null', '"buckets": 3'),
+        ('"fill": 0', '"fill": 0.5'),
+    ],
+)
+def test_schemas_that_long_campaigns_found(old, new, tmp_path):
+    ff.Dataset(TABLE, FIELDS).schema.save(path := tmp_path / "schema.json")
+    path.write_text(path.read_text().replace(old, new, 1))
+    with pytest.raises(ff.DataError, match="damaged"):
+        ff.Schema.load(path)
+
+
 @pytest.mark.parametrize("kind", [*SAMPLERS, "stream"])
 def test_loader_states(kind, tmp_path):
     if kind == "stream":
