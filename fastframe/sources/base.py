@@ -89,8 +89,7 @@ class Source(ABC):
 
     def is_complete(self, name: str) -> bool:
         """True where metadata shows that no cell of the column is null."""
-        bounds = self.bounds(name)
-        return bounds is not None and not any(block.may_have_nulls for block in bounds)
+        return False
 
     def bounds(self, name: str) -> list[Bounds] | None:
         """What metadata says of a column in each block of rows, if `keeping` can leave blocks out."""

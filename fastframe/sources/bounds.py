@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 # Each column that may be null or NaN multiplies the cases that a block is tested for.
-_MOST_CASES = 64
+_MOST_CASES = 12
 
 
 class Bounds(NamedTuple):

@@ -1,17 +1,16 @@
 """What a Parquet footer says of each column chunk: where it lies, and its statistics.
 
-Asking pyarrow about a damaged chunk aborts the process. So its dataset reader, which raises instead, looks
-at a column first.
+Asking pyarrow about a damaged chunk aborts the process. So its reader, which raises instead, gets each first.
 """
 
 from __future__ import annotations
 
+import io
 from contextlib import suppress
 from functools import cached_property
 from typing import Any
 
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from fastframe.sources.bounds import Bounds
 from fastframe.sources.file import Range
@@ -22,10 +21,27 @@ _ORDERED = (
 )
 
 
+# Chunks are tried this many at a time.
+_NEIGHBOURS = 64
+
+
+class _Blank(io.BytesIO):
+    """In place of the file. The reader has accepted all of its chunks by the time that it reads."""
+
+    was_read = False
+
+    def tell(self) -> int:
+        return 1 << 62
+
+    def read(self, size: int | None = -1) -> bytes:
+        self.was_read = True
+        return b""
+
+
 class Footer:
     def __init__(self, metadata: Any) -> None:
         self._metadata = metadata
-        self._accepted: dict[str, bool] = {}
+        self._accepted: dict[tuple[int, int], bool] = {}
 
     @cached_property
     def _positions(self) -> dict[str, int]:
@@ -36,48 +52,53 @@ class Footer:
             positions[column.path] = position if is_flat and column.path not in positions else -1
         return {name: position for name, position in positions.items() if position >= 0}
 
-    def _accept(self, names: list[str]) -> None:
-        import pyarrow.dataset as ds
+    def _accepts(self, group: int, first: int) -> bool:
+        import pyarrow.parquet as pq
 
-        alone = pa.BufferOutputStream()
-        try:
-            self._metadata.write_metadata_file(alone)
-            fragment = ds.ParquetFileFormat().make_fragment(alone.getvalue())
-            fragment.subset(pc.Expression._call("coalesce", [pc.field(name).is_null() for name in names]))
-        except (pa.ArrowException, OSError):
-            self._accepted |= dict.fromkeys(names, False)
-        else:
-            self._accepted |= dict.fromkeys(names, True)
+        reader = pq.ParquetReader()
+        reader.open(blank := _Blank(), metadata=self._metadata, buffer_size=1)
+        positions = range(first, min(first + _NEIGHBOURS, self._metadata.num_columns))
+        with suppress(pa.ArrowException, OSError):
+            reader.read_row_group(group, list(positions), use_threads=False)
+        return blank.was_read
 
-    def _sound(self, names: list[str]) -> list[int]:
-        flat = [name for name in names if name in self._positions]
-        if new := [name for name in flat if name not in self._accepted]:
-            self._accept(new)
-        return [self._positions[name] for name in flat if self._accepted[name]]
+    def _chunk(self, name: str, group: int) -> Any:
+        """`None` unless the column is flat and the chunk is sound."""
+        if (position := self._positions.get(name)) is None:
+            return None
+        key = group, position - position % _NEIGHBOURS
+        if key not in self._accepted:
+            self._accepted[key] = self._accepts(*key)
+        return self._metadata.row_group(group).column(position) if self._accepted[key] else None
 
     def ranges(self, names: list[str], group: int) -> list[Range]:
         """Where the flat ones among these columns are stored."""
         ranges = []
-        for chunk in map(self._metadata.row_group(group).column, self._sound(names)):
-            start = min(chunk.dictionary_page_offset or chunk.data_page_offset, chunk.data_page_offset)
-            ranges.append((start, start + chunk.total_compressed_size))
+        for name in names:
+            if (chunk := self._chunk(name, group)) is not None:
+                start = min(chunk.dictionary_page_offset or chunk.data_page_offset, chunk.data_page_offset)
+                ranges.append((start, start + chunk.total_compressed_size))
         return ranges
 
-    def bounds(self, name: str, kind: pa.DataType) -> list[Bounds]:
-        """For each row group."""
-        groups = map(self._metadata.row_group, range(self._metadata.num_row_groups))
-        sound = self._sound([name])
-        return [_bounds(group.column(sound[0]), kind) if sound else Bounds() for group in groups]
+    def _statistics(self, name: str, group: int) -> Any:
+        if (chunk := self._chunk(name, group)) is None:
+            return None
+        declared = self._metadata.schema.column(self._positions[name]).physical_type
+        return chunk.statistics if chunk.physical_type == declared else None
+
+    def null_count(self, name: str, group: int) -> int | None:
+        return _null_count(self._statistics(name, group))
+
+    def bounds(self, name: str, group: int, kind: pa.DataType) -> Bounds:
+        statistics, extremes = self._statistics(name, group), None
+        if statistics is not None and statistics.has_min_max and any(test(kind) for test in _ORDERED):
+            # Text may be cut in the middle of a character, and a time may lie beyond Python's.
+            with suppress(ValueError, TypeError, OverflowError):
+                low, high = statistics.min, statistics.max
+                extremes = (pa.scalar(low, kind), pa.scalar(high, kind)) if low <= high else None
+        nulls = _null_count(statistics)
+        return Bounds(extremes, nulls != 0, nulls != self._metadata.row_group(group).num_rows)
 
 
-def _bounds(chunk: Any, kind: pa.DataType) -> Bounds:
-    if (statistics := chunk.statistics) is None:
-        return Bounds()
-    nulls = statistics.null_count if statistics.has_null_count else None
-    extremes = None
-    if statistics.has_min_max and chunk.physical_type != "INT96" and any(test(kind) for test in _ORDERED):
-        # Text may be cut in the middle of a character, and a time may lie beyond Python's.
-        with suppress(ValueError, TypeError, OverflowError):
-            low, high = statistics.min, statistics.max
-            extremes = (pa.scalar(low, kind), pa.scalar(high, kind)) if low <= high else None
-    return Bounds(extremes, nulls != 0, nulls != chunk.num_values)
+def _null_count(statistics: Any) -> int | None:
+    return statistics.null_count if statistics is not None and statistics.has_null_count else None

@@ -69,10 +69,15 @@ class ParquetFile(LeafSource):
     def stored_types(self, columns: Mapping[str, Want]) -> list[pa.DataType]:
         return [self._schema.read_type(self._leaf(name)) for name in columns]
 
+    def is_complete(self, name: str) -> bool:
+        return not self._leaf(name).keys and all(
+            self._footer.null_count(name, at) == 0 for at in self._groups
+        )
+
     def bounds(self, name: str) -> list[Bounds]:
         leaf = self._leaf(name)
-        bounds = self._footer.bounds(name, self._schema.read_type(leaf))
-        return [Bounds() if leaf.keys else bounds[group] for group in self._groups]
+        kind = self._schema.read_type(leaf)
+        return [Bounds() if leaf.keys else self._footer.bounds(name, group, kind) for group in self._groups]
 
     def keeping(self, blocks: Sequence[bool]) -> ParquetFile:
         kept = copy.copy(self)

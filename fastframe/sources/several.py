@@ -137,6 +137,12 @@ class SeveralFiles(Source):
         learnt = [self._learnt.get(key) for key in columns.items()]
         return None if None in learnt else [one.type for one in learnt if one]
 
+    def is_complete(self, name: str) -> bool:
+        return all(
+            part.is_complete(spellings[name]) if name in spellings else partition.get(name) is not None
+            for part, spellings, partition in zip(self._parts, self._spellings, self._partitions, strict=True)
+        )
+
     def bounds(self, name: str) -> list[Bounds] | None:
         bounds: list[Bounds] = []
         if not self.typed:

@@ -10,7 +10,9 @@ from urllib.parse import quote, unquote
 
 _SCHEME = re.compile(r"([A-Za-z][A-Za-z0-9+.-]+)(?:::.*?)?://")
 # A password may hold an unescaped `/` or `@`, but `host:80/a@b` has none, and Azure puts a container there.
-_LOGIN = re.compile(r"(?<=://)(?:[^/:\[?]*:(?!\d+/)[^@]*(?:@[^/@]*)*|(?![^/@]*@[^/]*\.windows\.net)[^/?]*)@")
+_LOGIN = re.compile(
+    r"(?<=://)(?:[^/:\[?]*:(?!\d+/|:)[^@]*(?:@[^/@]*)*|(?![^/@]*@[^/]*\.windows\.net)[^/?]*)@"
+)
 # Anywhere else, a `?` is a wildcard.
 _QUERY = re.compile(r"\?(?=[\w.%-]+=).*", re.DOTALL)
 _WEB_QUERY = re.compile(r"\?.*", re.DOTALL)

@@ -6,6 +6,7 @@ import time
 from collections.abc import Callable
 from datetime import datetime
 from email.utils import parsedate_to_datetime
+from functools import partial
 from typing import Any, NamedTuple, Protocol, TypeVar
 
 import pyarrow as pa
@@ -16,7 +17,7 @@ Result = TypeVar("Result")
 
 _TAGS = ("ETag", "etag", "generation", "blob_id", "sha", "CRC", "Content-MD5", "Digest")
 _TIMES = ("mtime", "Last-Modified", "LastModified", "last_modified", "updated", "modify", "created")
-_WEB_PAUSES = (0.1, 0.4, 1.5, 4.0)
+_PAUSES = (0.1, 0.4, 1.5, 4.0)
 _WEB_TRANSIENT = (408, 429, 500, 502, 503, 504)
 
 
@@ -91,8 +92,9 @@ class ArrowClient:
 
     def read(self, path: str, start: int, stop: int | None) -> bytes:
         file = self._open.get(path) or self._filesystem.open_input_file(path)
-        data: bytes = file.read_at((file.size() if stop is None else stop) - start, start)
-        return data
+        read = partial(file.read_at, (file.size() if stop is None else stop) - start, start)
+        # pyarrow retries all but this: the store's error is longer than the bytes that were asked for.
+        return bytes(_retried(read, lambda error: "flush response stream" in str(error)))
 
 
 class FsspecClient:
@@ -147,24 +149,31 @@ class WebClient(FsspecClient):
         return True
 
     def version(self, path: str) -> Version:
-        info = _retried(lambda: self._info(path))
+        info = _retried(lambda: self._info(path), _may_pass)
         return _version(info.get("size") if info.get("partial", True) else None, info)
 
+    def _info(self, path: str) -> dict[str, Any]:
+        try:
+            return super()._info(path)
+        except FileNotFoundError as error:
+            if error.__cause__ is None or getattr(error.__cause__, "status", None) == 404:
+                raise
+            raise error.__cause__ from None
+
     def read(self, path: str, start: int, stop: int | None) -> bytes:
-        read = super().read
-        return _retried(lambda: read(path, start, stop))
+        return _retried(partial(super().read, path, start, stop), _may_pass)
 
 
-def _retried(request: Callable[[], Result]) -> Result:
-    pauses = iter(_WEB_PAUSES)
-    while True:
+def _may_pass(error: Exception) -> bool:
+    return not isinstance(error, FileNotFoundError) and getattr(error, "status", 500) in _WEB_TRANSIENT
+
+
+def _retried(request: Callable[[], Result], may_pass: Callable[[Exception], bool]) -> Result:
+    for pause in _PAUSES:
         try:
             return request()
         except Exception as error:
-            cause = (error.__cause__ if isinstance(error, FileNotFoundError) else error) or error
-            status = getattr(cause, "status", None)
-            if status == 404 or isinstance(cause, FileNotFoundError):
+            if not may_pass(error):
                 raise
-            if (status and status not in _WEB_TRANSIENT) or (pause := next(pauses, None)) is None:
-                raise cause from None
         time.sleep(pause)
+    return request()
