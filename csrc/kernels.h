@@ -9,6 +9,7 @@ namespace fastframe {
 
 using Byte = std::uint8_t;
 using Index = std::int64_t;
+using Offset = std::uint32_t;
 
 enum Status : int { kOk, kBadRow, kBadSpan, kBadCode, kBadMove, kFull, kDeclined };
 
@@ -89,7 +90,7 @@ struct ParseNumbers {
   Byte separator, point;
   const NumberColumn* columns;
   Integers marks;
-  std::uint32_t* scratch;
+  Offset* scratch;
   Index scratch_size;
   Matrix values, present;
   Index* gaps;

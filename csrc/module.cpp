@@ -213,7 +213,7 @@ int bound_parse_numbers(py::handle text, Index width, Byte separator, Byte point
                           point,
                           asked,
                           as_integers(marks),
-                          reinterpret_cast<std::uint32_t*>(room.data),
+                          reinterpret_cast<Offset*>(room.data),
                           room.count,
                           numbers,
                           bits,

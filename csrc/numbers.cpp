@@ -9,12 +9,12 @@
 #include <limits>
 
 #include "bytes.h"
+#include "numbers_avx2.h"
 
 namespace fastframe {
 namespace {
 
 using Word = std::uint64_t;
-using Offset = std::uint32_t;
 
 // Words are read lowest byte first, and the x87 would round a quotient twice.
 #if FLT_EVAL_METHOD != 0 || (defined(__BYTE_ORDER__) && __BYTE_ORDER__ != __ORDER_LITTLE_ENDIAN__)
@@ -24,7 +24,7 @@ constexpr bool kIsSupported = true;
 #endif
 
 constexpr Word kEachByte = 0x0101010101010101, kExactLimit = Word{1} << 53;
-constexpr Index kMostDigits = 19, kMostExactPower = 22, kStride = 64;
+constexpr Index kMostDigits = 19, kMostExactPower = 22;
 // How far the conversions by words may read on either side of a cell.
 constexpr Index kReach = 24;
 
@@ -37,34 +37,6 @@ constexpr std::array<T, Size> powers_of(T base) {
 
 constexpr auto kTens = powers_of<Word, kMostDigits + 1>(10);
 constexpr auto kExactTens = powers_of<double, kMostExactPower + 1>(10);
-
-// For each byte, the positions of its set bits.
-struct BitPositions {
-  Offset positions[256][8] = {};
-  Byte counts[256] = {};
-
-  constexpr BitPositions() {
-    for (Offset bits = 0; bits < 256; ++bits)
-      for (Offset bit = 0; bit < 8; ++bit)
-        if (bits >> bit & 1) positions[bits][counts[bits]++] = bit;
-  }
-};
-constexpr BitPositions kBits;
-
-// Appends the offset after each separator and line feed among `kStride` bytes. It may write that many.
-FF_INLINE Offset* list_cells(const Byte* bytes, Index offset, Byte separator, Offset* starts) {
-  Byte is_end[kStride];
-  for (Index at = 0; at < kStride; ++at) is_end[at] = (bytes[at] == separator) | (bytes[at] == '\n');
-  for (Index word = 0; word < kStride / 8; ++word) {
-    const Word bits = load<Word>(is_end, word) * 0x0102040810204080 >> 56;
-    Offset found[8];
-    for (int at = 0; at < 8; ++at)
-      found[at] = kBits.positions[bits][at] + static_cast<Offset>(offset + 8 * word + 1);
-    std::memcpy(starts, found, sizeof found);
-    starts += kBits.counts[bits];
-  }
-  return starts;
-}
 
 // The high bit of each byte that is above 9. Those after the first may be set wrongly.
 FF_INLINE Word above_nine(Word digits) { return ((digits + 0x76 * kEachByte) | digits) & 0x80 * kEachByte; }
@@ -206,79 +178,104 @@ bool is_missing(const Byte* from, const Byte* stop, const Integers& marks) {
   return std::find(marks.data, marks.data + marks.size, key) != marks.data + marks.size;
 }
 
-// `starts[i]` is where cell `i` starts, for the rows from `first_row` on, and one more.
 template <class T>
-FF_INLINE bool convert(const ParseNumbers& task, Index column, const Offset* starts, Index first_row,
-                       Index rows, bool has_reach) {
-  const Index position = task.columns[column].position, width = task.width;
-  const Byte *const text = task.text, point = task.point;
-  const bool is_last = position == width - 1;
+FF_INLINE bool convert_cell(const ParseNumbers& task, Index column, Index row, const Offset* starts,
+                            bool has_reach) {
+  const Byte *from = task.text + starts[0], *stop = task.text + starts[1] - 1;
+  if (*stop == '\n') stop -= stop > from && stop[-1] == '\r';
   Byte* const values = task.values.data + column * task.values.stride;
-  starts += position;
-  for (Index row = first_row; row < first_row + rows; ++row, starts += width) {
-    const Byte *from = text + starts[0], *stop = text + starts[1] - 1;
-    if (is_last) stop -= stop > from && stop[-1] == '\r';
-    const Word is_negative = *from == '-';
-    T quick, careful;
-    if (FF_LIKELY(has_reach && by_words(from + is_negative, stop, point, &quick))) {
-      store(values, row, with_sign(quick, is_negative));
-    } else if (by_bytes(from + is_negative, stop, point, &careful)) {
-      store(values, row, with_sign(careful, is_negative));
-    } else if (is_missing(from, stop, task.marks)) {
-      store(values, row, Word{0});
-      task.present.data[column * task.present.stride + row / 8] &= static_cast<Byte>(~(1 << row % 8));
-      ++task.gaps[column];
-    } else {
-      return false;
-    }
+  const Word is_negative = *from == '-';
+  T quick, careful;
+  if (FF_LIKELY(has_reach && by_words(from + is_negative, stop, task.point, &quick))) {
+    store(values, row, with_sign(quick, is_negative));
+  } else if (by_bytes(from + is_negative, stop, task.point, &careful)) {
+    store(values, row, with_sign(careful, is_negative));
+  } else if (is_missing(from, stop, task.marks)) {
+    store(values, row, Word{0});
+    task.present.data[column * task.present.stride + row / 8] &= static_cast<Byte>(~(1 << row % 8));
+    ++task.gaps[column];
+  } else {
+    return false;
   }
   return true;
 }
 
-FF_INLINE bool convert_rows(const ParseNumbers& task, const Offset* starts, Index first_row, Index rows) {
+// `starts[i]` is where cell `i` starts, for the rows from `row` to `stop`, and one more.
+template <class T>
+bool convert(const ParseNumbers task, Index column, const Offset* starts, Index row, Index stop,
+             bool has_reach) {
+  starts += task.columns[column].position;
+  for (Index done = 0; row < stop; row += done) {
+#ifdef FF_HAS_AVX2_NUMBERS
+    done = std::min<Index>((stop - row) & ~3, 64);
+    if (done && has_reach && __builtin_cpu_supports("avx2")) {
+      Byte* const values = task.values.data + column * task.values.stride + 8 * row;
+      Word left = avx2::convert<T>(task.text, task.point, starts, task.width, done, values);
+      for (left &= ~Word{0} >> (64 - done); left; left &= left - 1) {
+        const Index at = __builtin_ctzll(left);
+        if (!convert_cell<T>(task, column, row + at, starts + at * task.width, true)) return false;
+      }
+    } else
+#endif
+    {
+      done = 1;
+      if (!convert_cell<T>(task, column, row, starts, has_reach)) return false;
+    }
+    if (row + done < stop) starts += done * task.width;
+  }
+  return true;
+}
+
+bool convert_rows(const ParseNumbers& task, const Offset* starts, Index first_row, Index rows) {
   // There are as many line ends as rows, so if each row has one in its place, there is none elsewhere.
   for (Index row = 1; row <= rows; ++row)
     if (task.text[starts[row * task.width] - 1] != '\n') return false;
   const bool has_reach = starts[0] >= kReach && starts[rows * task.width] + kReach <= task.size;
   for (Index column = 0; column < task.values.count; ++column) {
-    if (!(task.columns[column].is_float ? convert<double>(task, column, starts, first_row, rows, has_reach)
-                                        : convert<Word>(task, column, starts, first_row, rows, has_reach)))
-      return false;
+    const auto convert_column = task.columns[column].is_float ? convert<double> : convert<Word>;
+    if (!convert_column(task, column, starts, first_row, first_row + rows, has_reach)) return false;
   }
   return true;
 }
 
-FF_INLINE bool parse(const ParseNumbers& task) {
-  Offset *const starts = task.scratch, *const limit = starts + task.scratch_size - kStride;
-  Offset* next = starts;
-  *next++ = 0;
-  const Byte *const text = task.text, separator = task.separator;
-  const Index size = task.size, total = task.values.width / Index{sizeof(Word)};
-  for (Index row = 0, offset = 0; row < total;) {
-    for (; next <= limit && offset + kStride <= size; offset += kStride)
-      next = list_cells(text + offset, offset, separator, next);
-    for (; next <= limit && offset < size; ++offset)
-      if (text[offset] == separator || text[offset] == '\n') *next++ = static_cast<Offset>(offset + 1);
-    Index rows = std::min((next - starts - 1) / task.width, total - row);
-    if (rows == 0) return false;
-    // The rows at either end go alone, so that the others can be read by words.
-    if (starts[0] < kReach) rows = 1;
-    while (rows > 1 && starts[rows * task.width] + kReach > size) --rows;
-    if (!convert_rows(task, starts, row, rows)) return false;
-    next = std::copy(starts + rows * task.width, next, starts);
-    row += rows;
+// Lists the offset after each separator and line feed, until the text or the room ends.
+Offset* list_cells(const ParseNumbers task, Index* listed, Offset* next) {
+  const Offset* const end = task.scratch + task.scratch_size;
+#ifdef FF_HAS_AVX2_NUMBERS
+  if (__builtin_cpu_supports("avx2")) next = avx2::list_cells(task, listed, next, end);
+#endif
+  Index at = *listed;
+  while (next < end && at < task.size) {
+    const Byte byte = task.text[at++];
+    *next = static_cast<Offset>(at);
+    next += (byte == task.separator) | (byte == '\n');
   }
-  return starts[0] == size;
+  *listed = at;
+  return next;
 }
 
 }  // namespace
 
 Status parse_numbers(const ParseNumbers& task) {
   const auto is_in_numbers = [](Byte byte) { return is_digit(byte) || byte == '-' || byte == '\r'; };
-  if (!kIsSupported || task.size > std::numeric_limits<std::int32_t>::max() || task.scratch_size <= kStride ||
+  if (!kIsSupported || task.size > std::numeric_limits<std::int32_t>::max() || task.scratch_size == 0 ||
       is_in_numbers(task.separator) || is_in_numbers(task.point) || task.separator == task.point)
     return kDeclined;
-  return with_best_instructions([&]() FF_INLINE_LAMBDA { return parse(task); }) ? kOk : kDeclined;
+  Offset *const starts = task.scratch, *next = starts;
+  *next++ = 0;
+  const Index total = task.values.width / Index{sizeof(Word)};
+  for (Index row = 0, rows = 0, listed = 0; row < total; row += rows) {
+    next = list_cells(task, &listed, next);
+    rows = std::min<Index>((next - starts - 1) / task.width, total - row);
+    if (rows == 0) return kDeclined;
+    // The rows at either end go alone, so that the others can be read by words.
+    if (starts[0] < kReach) rows = 1;
+    while (rows > 1 && starts[rows * task.width] + kReach > task.size) --rows;
+    if (rows > 4) rows -= rows % 4;
+    if (!convert_rows(task, starts, row, rows)) return kDeclined;
+    next = std::copy(starts + rows * task.width, next, starts);
+  }
+  return starts[0] == task.size ? kOk : kDeclined;
 }
 
 }  // namespace fastframe

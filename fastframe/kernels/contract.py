@@ -157,8 +157,7 @@ class Kernels(Protocol):
         `columns` has int64 pairs: a position in the line, and whether it holds float64 and not int64. Each
         fills a row of `values`, whose length must be the number of LFs, CRLFs and lone CRs in `text`. A cell
         among `marks` (each the byte 1 and then up to seven, as a big-endian int64) gives zero, clears its bit
-        in the column's row of `present`, and adds to its `gaps`. `scratch` is uint32, for a few lines' cells
-        and 65 more.
+        in the column's row of `present`, and adds to its `gaps`. `scratch` is uint32, for a few lines' cells.
         """
 
     def permute(self, size: int, keys: np.ndarray, start: int, out: np.ndarray, /) -> None:
