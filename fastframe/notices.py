@@ -9,6 +9,8 @@ from collections.abc import Iterator
 from contextvars import ContextVar
 from types import FrameType
 
+# A context manager that decorates one of our functions adds a frame.
+_OUR_FRAMES = ("fastframe.", "contextlib")
 #: A thread that works for another takes over its value.
 RECORD: ContextVar[list[str] | None] = ContextVar("RECORD", default=None)
 
@@ -29,6 +31,6 @@ def notify(message: str) -> None:
         messages.append(message)
     frame: FrameType | None = sys._getframe()
     level = 1
-    while frame is not None and frame.f_globals.get("__name__", "").startswith("fastframe."):
+    while frame is not None and frame.f_globals.get("__name__", "").startswith(_OUR_FRAMES):
         frame, level = frame.f_back, level + 1
     warnings.warn(message, stacklevel=level)
