@@ -6,7 +6,7 @@ import contextlib
 import copy
 import os
 import sys
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from itertools import chain, pairwise
 from typing import Any
 
@@ -19,6 +19,7 @@ from fastframe.collation import for_changed_rows
 from fastframe.dataset import Dataset, Transform, collates_plainly, dataset_over, rows_of
 from fastframe.fields.schema import Schema
 from fastframe.order.steps import Shard
+from fastframe.order.windows import Window, Windows
 from fastframe.sizes import parse_size, spell_size
 from fastframe.store.store import Store
 from fastframe.streaming.feed import Feed
@@ -53,7 +54,7 @@ class Stream(Summarised, torch.utils.data.IterableDataset[Any]):
         is_named = all(isinstance(entry, (str, os.PathLike)) for entry in entries)
         self._feed = Feed(opened, is_named, encoding, likeness, size)
         #: In a worker: the seed and the next epoch of the `Trainer` that started it.
-        self._trained: tuple[int, int] | None = None
+        self._trained: tuple[int | None, int] | None = None
         #: Its first rows. Each window is a dataset like this one.
         self._head = dataset_over(View(self._feed.head, encoding), transform)
 
@@ -66,11 +67,14 @@ class Stream(Summarised, torch.utils.data.IterableDataset[Any]):
         return self._feed.rows
 
     def __iter__(self) -> Iterator[Any]:
-        in_worker = torch.utils.data.get_worker_info() is not None
-        seed, epoch = (in_worker and self._trained) or trainer_order() or (None, 0)
-        if in_worker and seed is not None:
+        info = torch.utils.data.get_worker_info()
+        seed, epoch = (info and self._trained) or trainer_order() or (None, 0)
+        if info is not None:
             self._trained = seed, epoch + 1
-        return each_row(self, self if is_plain(self) else None, seed, epoch, Shard())
+        worker = Shard() if info is None else Shard(info.id, info.num_workers)
+        order = self._feed.budget.windows(seed, epoch, worker.world_size)
+        face = self if is_plain(self) else None
+        return each_row(self, face, order, lambda size: order.for_worker(worker, size or 1))
 
     def __getstate__(self) -> dict[str, Any]:
         # A spawned worker cannot see who started it.
@@ -116,24 +120,29 @@ def collates_stream(stream: Stream, collate_fn: Any) -> bool:
     return collates_plainly(stream._head, collate_fn)
 
 
-def each_row(stream: Stream, face: object, seed: int | None, epoch: int, shard: Shard) -> Iterator[Any]:
-    """This worker's share of this rank's rows. `face` is the dataset as a stock loader would hold it."""
-    info, feed = torch.utils.data.get_worker_info(), stream._feed
-    worker = Shard() if info is None else Shard(info.id, info.num_workers)
-    order = feed.budget.windows(seed, epoch, worker.world_size)
+def each_row(
+    stream: Stream,
+    face: object,
+    order: Windows,
+    plan: Callable[[int], Iterator[Window]],
+    is_rebalanced: bool = False,
+) -> Iterator[Any]:
+    """The rows of the windows that `plan` gives for a stock loader's batch size, or 0 if none is known.
+
+    `face` is the dataset as that loader holds it. With `is_rebalanced`, a short batch need not be the last.
+    """
 
     def groups() -> Iterator[Iterable[Any]]:
         call = bridge.trace_iteration(face, sys._getframe(1))
-        is_collated = collates_stream(stream, call.collate_fn)
-        windows = order.alone(shard, worker, len(call.indices) or 1)
-        with contextlib.closing(feed.load(order, windows)) as loaded:
+        is_collated, size = collates_stream(stream, call.collate_fn), len(call.indices)
+        with contextlib.closing(stream._feed.load(order, plan(size))) as loaded:
             for store, rows, bounds in loaded:
                 dataset = window_of(stream, store)
                 if not is_collated:
-                    yield rows_of(dataset, rows)
+                    yield rows_of(dataset, rows[: bounds[-1]])
                 for start, stop in pairwise(map(int, bounds) if is_collated else ()):
                     # The loader counts the rows, and the collator looks only at the first.
-                    yield call.finish(dataset[rows[start:stop]]) * (stop - start)
+                    yield call.finish(dataset[rows[start:stop]]) * (size if is_rebalanced else stop - start)
                 del dataset, store, rows
 
     return chain.from_iterable(groups())

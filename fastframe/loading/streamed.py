@@ -7,14 +7,14 @@ from collections.abc import Generator, Iterator, Mapping
 from typing import Any
 
 import numpy as np
-from torch.utils.data import IterableDataset
+from torch.utils.data import IterableDataset, get_worker_info
 
 from fastframe.dataset import Dataset
 from fastframe.loading import frameworks, ranks
 from fastframe.loading.schedule import Pass, Run, Schedule
-from fastframe.order.steps import EvenSteps
-from fastframe.order.windows import Deal
+from fastframe.order.windows import Deal, Window
 from fastframe.stream import Stream, each_row, feed_of, window_of
+from fastframe.streaming.trainer import trainer_order
 
 _MOST_RANKS = 1 << 20
 
@@ -103,7 +103,8 @@ class StreamSchedule(Schedule):
         self._awaits_group = self._distributed is True and not ranks.has_group()
         self.shard = ranks.find_shard(self._distributed)
         ranks.require_rows_for(self.shard, len(self.stream))
-        self._length = EvenSteps(0, len(self.stream), self._batch_size, self.shard, self._drop_last).count
+        self.deal = Deal(self.shard.world_size, self._batch_size, self._drop_last)
+        self._length = self.deal.over(len(self.stream)).count
         if ranks.is_sharding(self._distributed):
             self.share_seed(self._distributed)
 
@@ -138,7 +139,7 @@ class StreamSchedule(Schedule):
         return self.seed if self.is_shuffled else None
 
     def _continued(self, deals: list[Deal], position: int) -> list[Deal]:
-        deal = Deal(self.shard.world_size, self._batch_size, self._drop_last)
+        deal = self.deal
         if not position:
             return [deal]
         return deals if position == self._end or deals[-1]._replace(steps=0) == deal else [*deals, deal]
@@ -189,7 +190,7 @@ def _checked_deals(listed: Any, position: int, rows: int) -> list[Deal]:
 class OrderedRows(IterableDataset[Any]):
     """A loader's `dataset` where it shuffles or shards a stream.
 
-    Accelerate makes a stock loader of the dataset alone, which must then still give shuffled rows.
+    Accelerate makes a stock loader of the dataset alone, which must then still give the same batches.
     """
 
     def __init__(self, schedule: StreamSchedule) -> None:
@@ -210,8 +211,26 @@ class OrderedRows(IterableDataset[Any]):
             self.schedule.share_seed(True)
         self._epoch = epoch
 
+    def _next_epoch(self) -> int:
+        """The loader that a `Trainer` resumes with has no `set_epoch`."""
+        _, epoch = trainer_order() or (None, self._epoch)
+        # A persistent worker sees for ever the stack that it was forked from.
+        return epoch if get_worker_info() is None else max(epoch, self._epoch)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**vars(self), "_epoch": self._next_epoch()}
+
     def __iter__(self) -> Iterator[Any]:
-        schedule, epoch = self.schedule, self._epoch
+        schedule, epoch, info = self.schedule, self._next_epoch(), get_worker_info()
         # A persistent worker's copy never hears of `set_epoch`.
-        self._epoch += 1
-        return each_row(schedule.stream, self, schedule.order_seed, epoch, schedule.shard)
+        self._epoch = epoch + 1
+        # Only one reader can give the loader's own order, in which a `Trainer` skips what it has seen.
+        if info is not None and info.id:
+            return iter(())
+        order = feed_of(schedule.stream).budget.windows(schedule.order_seed, epoch)
+
+        def plan(batch_size: int) -> Iterator[Window]:
+            deal = schedule.deal._replace(batch_size=batch_size or schedule.deal.batch_size)
+            return order.plan([deal], schedule.shard.rank)
+
+        return each_row(schedule.stream, self, order, plan, is_rebalanced=schedule.shard.world_size > 1)

@@ -201,15 +201,16 @@ class Windows:
             if window.last_step > deal.steps:
                 yield replace(window, bounds=window.bounds[max(deal.steps - window.first_step, 0) :])
 
-    def alone(self, shard: Shard, worker: Shard, batch_size: int) -> Iterator[Window]:
-        """A worker's part of a rank's rows, in whole batches but for the rank's last."""
-        left = deque(self._shares(self._whole(), Deal(shard.world_size, 2, False), 0)[shard.rank])
+    def for_worker(self, worker: Shard, batch_size: int) -> Iterator[Window]:
+        """A worker's part of all rows, in whole batches but for the very last."""
+        left = deque(self._shuffled(self._whole(), 0))
         each, extra = divmod(-(-count_rows(left) // batch_size), worker.world_size)
         _take(left, (each * worker.rank + min(worker.rank, extra)) * batch_size)
         share = _take(left, (each + (worker.rank < extra)) * batch_size)
         # As the turn, the worker's number gives it shuffles of its own.
-        steps = Deal(1, batch_size, False).over(count_rows(share))
-        return self._windows(share, steps, batch_size, shard.rank * worker.world_size + worker.rank)
+        return self._windows(
+            share, Deal(1, batch_size, False).over(count_rows(share)), batch_size, worker.rank
+        )
 
 
 def _bounds(steps: EvenSteps, batch_size: int, first: int, last: int) -> np.ndarray:

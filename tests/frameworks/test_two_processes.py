@@ -82,3 +82,11 @@ def test_trainer_trains_and_resumes(seen, feed):
         assert sorted(rows[:ROWS]) == EVERY_ROW
         # Accelerate fills the last step by starting over.
         assert rows[ROWS:] == ([] if feed.startswith("our") else rows[: len(rows) - ROWS])
+
+
+@pytest.mark.parametrize("feed", ["own loader", "prepared loader", "our loader", "lightning"])
+def test_a_stream_is_shuffled_sharded_once_and_resumed(seen, feed):
+    ranks = seen("stream", feed, "whole")
+    first, second = epochs(ranks, 2)
+    assert sorted(first) == sorted(second) == EVERY_ROW and EVERY_ROW != first != second
+    assert seen("stream", feed, "resumed") == ranks

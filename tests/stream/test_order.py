@@ -99,3 +99,16 @@ def test_workers_of_a_stock_loader_give_each_row_once(groups, workers, start, tm
 def test_workers_with_single_rows_or_none(options, tmp_path):
     loader = DataLoader(numbered(tmp_path, GROUPS["uneven"]), num_workers=2, **options)
     assert sorted(torch.hstack(list(loader)).tolist()) == EVERY_ROW
+
+
+@pytest.mark.parametrize("workers", [0, 2])
+@pytest.mark.parametrize(("world", "drop_last"), [(1, False), (1, True), (3, False), (3, True)])
+def test_a_stock_loader_over_a_loaders_dataset_gives_its_batches(world, drop_last, workers, tmp_path):
+    """That is how Accelerate prepares a loader, and how Trainer resumes one."""
+    stream = numbered(tmp_path, [41, 7, 1], buffer=1500)
+    ours = ff.Loader(stream, 8, True, seed=0, distributed=(world - 1, world), drop_last=drop_last)
+    stock = DataLoader(
+        ours.dataset, 8, drop_last=drop_last, num_workers=workers, persistent_workers=workers > 0
+    )
+    for _ in range(2):
+        assert listed(stock) == listed(ours)

@@ -1,8 +1,10 @@
 """What is read and when, and what happens when the reading stops or fails."""
 
 import gc
+import multiprocessing
 import os
 import threading
+import time
 from itertools import islice
 
 import numpy as np
@@ -10,7 +12,6 @@ import psutil
 import pyarrow as pa
 import pytest
 from stream.cases import linux_only, numbered, our_threads, write
-from support import run_code
 from torch.utils.data import DataLoader, get_worker_info
 
 import fastframe as ff
@@ -53,8 +54,11 @@ def test_each_rank_reads_about_its_share(noise, shuffle):
 @linux_only
 def test_each_worker_reads_about_its_share(noise):
     stream, size = noise
-    counted = stream.with_transform(lambda _: (get_worker_info().id, bytes_read()))
-    last = dict(DataLoader(counted, 1000, num_workers=2))
+    before = []
+    counted = stream.with_transform(lambda _: (get_worker_info().id, bytes_read() - before[0]))
+    last = dict(
+        DataLoader(counted, 1000, num_workers=2, worker_init_fn=lambda _: before.append(bytes_read()))
+    )
     assert len(last) == 2 and all(0.8 < read / (size / 2) < 1.35 for read in last.values())
 
 
@@ -113,27 +117,24 @@ def test_an_abandoned_loop_leaves_no_thread_or_file(loader, tmp_path):
         gc.enable()
 
 
-def test_an_exit_does_not_wait_for_the_window_ahead(tmp_path):
-    numbered(tmp_path, [1] * 200)
-    printed = run_code(
-        """
-        import time, fastframe as ff
-        from fastframe.sources import Section
-        real, seen = Section.tables, []
-        def slow(self, most_bytes):
-            seen.append(self)
-            if len(seen) > 100:
-                print("late")
-                time.sleep(0.1)
-            return real(self, most_bytes)
-        stream = ff.Stream("numbered.parquet", "id", buffer=4 * 16 * 100)
-        Section.tables = slow
-        batches = iter(ff.Loader(stream, 10))
-        print(next(batches).sum().item())
-        """,
-        cwd=tmp_path,
-    )
-    assert "45" in printed and printed.count("late") < 50
+@linux_only
+def test_an_exit_does_not_wait_for_the_window_ahead(tmp_path, monkeypatch):
+    stream, context = numbered(tmp_path, [1] * 200, buffer=4 * 16 * 100), multiprocessing.get_context("fork")
+    started, kept = context.Value("i", 0), []
+
+    def slow_after_the_first_window():
+        started.value += 1
+        time.sleep(0.1 * (started.value > 100))
+
+    def take_one_batch():
+        kept.append(iter(ff.Loader(stream, 10)))
+        next(kept[0])
+
+    before_each_section(monkeypatch, slow_after_the_first_window)
+    process = context.Process(target=take_one_batch)
+    process.start()
+    process.join()
+    assert process.exitcode == 0 and 100 <= started.value < 150
 
 
 def rewritten(path):
