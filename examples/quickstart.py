@@ -64,7 +64,9 @@ for epoch in range(3):
         nn.functional.cross_entropy(model(x), y).backward()
         optimizer.step()
     x, y = test[:]
-    print(f"epoch {epoch}: test accuracy {(model(x).argmax(1) == y).float().mean():.3f}")
+    accuracy = (model(x).argmax(1) == y).float().mean()
+    print(f"epoch {epoch}: test accuracy {accuracy:.3f}")
+assert accuracy > 0.9
 
 ours = rows_per_second(ff.Loader(readings, BATCH_SIZE, shuffle=True))
 usual = rows_per_second(islice(DataLoader(by_hand, BATCH_SIZE, shuffle=True), 20))

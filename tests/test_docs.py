@@ -39,6 +39,8 @@ def compiled(page, language):
 @each([page for page in PAGES if "```python" in text_of(page)])
 def test_the_examples_run(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+    if page.name == "README.md":
+        (tmp_path / "wine.csv").write_text("acidity,sugar,quality\n" + "7.4,1.9,5\n7.8,2.6,6\n" * 10)
     blocks, names = list(compiled(page, "python")), {"__name__": "__main__"}
     assert len(blocks) == text_of(page).count("```python")
     with mock.patch.dict(os.environ):

@@ -6,8 +6,7 @@ import pytest
 import torch
 from support import ROOT
 
-# The quick start is the README's first command, and is tested as such.
-EXAMPLES = sorted(path for path in (ROOT / "examples").glob("*.py") if path.stem != "quickstart")
+EXAMPLES = sorted((ROOT / "examples").glob("*.py"))
 
 
 @pytest.mark.one_backend
