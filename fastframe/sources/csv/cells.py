@@ -50,6 +50,7 @@ _KINDS = re.compile(
     r"|(?P<BOOL>true|false)",
     re.IGNORECASE | re.ASCII,
 )
+_KIND_OF_GROUP: dict[int | None, Kind] = {group: Kind[name] for name, group in _KINDS.groupindex.items()}
 
 
 def kind_of(cell: str) -> Kind:
@@ -57,7 +58,7 @@ def kind_of(cell: str) -> Kind:
     if cell in _MISSING:
         return Kind.MISSING
     match = _KINDS.fullmatch(cell)
-    return Kind[str(match.lastgroup)] if match else Kind.TEXT
+    return _KIND_OF_GROUP[match.lastindex] if match else Kind.TEXT
 
 
 def is_value(cell: str) -> bool:

@@ -76,7 +76,8 @@ def parsed_numbers(numbers: pa.Array) -> Reading | None:
     data = numbers.buffers()[1] or b""
     values = np.frombuffer(data, "f8" if floating else "i8", len(numbers), 8 * numbers.offset)
     if floating:
-        return None if (np.abs(values) >= EXACT_LIMIT).any() else Reading(numbers, _FRACTIONS)
+        is_exact = values.max(initial=0) < EXACT_LIMIT and values.min(initial=0) > -EXACT_LIMIT
+        return Reading(numbers, _FRACTIONS) if is_exact else None
     bits, facts = int(np.bitwise_or.reduce(values)), {}
     if bits < 0:
         facts[Fact.NEGATIVE] = SOMEWHERE

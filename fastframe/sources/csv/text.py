@@ -16,6 +16,8 @@ from fastframe.sources.csv.options import Options
 from fastframe.sources.file import File
 
 MAX_ROW_BYTES = 128 << 20
+# The masks of a slice this long stay in the processor's own cache.
+_SLICE_BYTES = 192 << 10
 LF, CR = 10, 13
 _DOS_END_OF_FILE = b"\x1a"
 
@@ -35,7 +37,15 @@ def mark_line_ends(data: bytes) -> np.ndarray:
 
 
 def count_lines(data: bytes) -> int:
-    return int(np.count_nonzero(mark_line_ends(data)))
+    array, count = as_array(data), 0
+    for start in range(0, len(data), _SLICE_BYTES):
+        stop = start + _SLICE_BYTES
+        count += np.count_nonzero(array[start:stop] == LF)
+        if data.find(b"\r", start, stop) >= 0:
+            returns, following = array[start:stop] == CR, array[start + 1 : stop + 1]
+            returns[: len(following)] &= following != LF
+            count += np.count_nonzero(returns)
+    return int(count)
 
 
 class Position(NamedTuple):
@@ -124,7 +134,8 @@ class Text:
             _, line, physical_line = end
 
     def _check_decodes(self, chunk: bytes, line: int) -> None:
-        if chunk.isascii():
+        # Unlike `isascii`, this uses vector instructions and lets other threads run.
+        if as_array(chunk).max(initial=0) < 128:
             return
         try:
             chunk.decode()
@@ -151,7 +162,8 @@ class Text:
             # A CR in the last place may be half of a CRLF.
             cut = piece.rfind(b"\n") + 1 or piece.rfind(b"\r", 0, -1) + 1
             if cut:
-                yield b"".join([*held, memoryview(piece)[:cut]]), offset - len(piece) + cut
+                lines = b"".join([*held, memoryview(piece)[:cut]]) if held_bytes else piece[:cut]
+                yield lines, offset - len(piece) + cut
                 held, held_bytes = [], 0
             held.append(piece[cut:])
             held_bytes += len(piece) - cut
@@ -166,6 +178,9 @@ class Text:
 
     def _pieces(self, size: int, span: Span | None) -> Iterator[bytes]:
         with self.file.open() as stream:
+            if span is None and self.file.path and self.can_seek:
+                yield from self._pieces_of_lines(stream, size)
+                return
             if span is None:
                 yield from iter(lambda: self._read(stream, size), b"")
                 return
@@ -175,6 +190,17 @@ class Text:
             size = max(size, (stop - span.start.offset) // max((stop - span.start.offset) // size, 1) + 1)
             for offset in range(span.start.offset, stop, size):
                 yield self._read(stream, min(size, stop - offset))
+
+    def _pieces_of_lines(self, stream: pa.NativeFile, size: int) -> Iterator[bytes]:
+        """Each ends at the last line end of its `size` bytes if that is near, which spares joining them."""
+        end, reach = stream.size(), min(size, _SLICE_BYTES // 16)
+        for stop in range(size, end, size):
+            start = stream.tell()
+            stream.seek(stop - reach)
+            cut = self._read(stream, reach).rfind(b"\n") + 1 or reach
+            stream.seek(start)
+            yield self._read(stream, stop - reach + cut - start)
+        yield from iter(lambda: self._read(stream, 2 * size), b"")
 
     def _recode(self, pieces: Iterable[bytes]) -> Iterator[bytes]:
         try:
