@@ -1,9 +1,17 @@
-"""Whole epochs that are streamed from a file: their speed, their memory and how well they are mixed."""
+"""Whole epochs that are streamed from a file: their speed, their memory and how well they are mixed.
+
+Ray Data starts a cluster, so it races only with BENCHMARK_RAY=1. `tests/stream/isolated.sh` runs a command
+where that cluster can reach no network.
+"""
 
 from __future__ import annotations
 
+import os
+import subprocess
+import sys
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -15,8 +23,23 @@ import torch
 import fastframe as ff
 from benchmarks import peers, workloads
 from benchmarks.epochs import CLICK_FIELDS, CLICK_GROUPS, require_equal
-from benchmarks.harness import Bench, drain
+from benchmarks.harness import Bench, Contender, drain, spell
 from benchmarks.opening import BATCH_SIZE, GROUP_ROWS
+
+# Hugging Face shuffles row by row in Python, and is timed on this many batches.
+_SLOW_BATCHES = 100
+_BUFFER_BYTES = 200_000_000
+
+_PEAK = """
+import re, sys
+import fastframe as ff
+from benchmarks.epochs import CLICK_FIELDS
+status = lambda name: 1024 * int(re.search(name + r":\\s*(\\d+)", open("/proc/self/status").read())[1])
+before = status("VmRSS")
+stream = ff.Stream(sys.argv[2:], CLICK_FIELDS, buffer=sys.argv[1])
+rows = sum(len(batch[2]) for batch in ff.Loader(stream, 1024, shuffle=True))
+print(rows, status("VmHWM") - before)
+"""
 
 
 def _by_row_groups(path: Path) -> Iterator[Any]:
@@ -27,14 +50,66 @@ def _by_row_groups(path: Path) -> Iterator[Any]:
             yield tuple([tensor.index_select(0, rows) for tensor in tensors])
 
 
-def _streamed(bench: Bench, path: Path, rows: int) -> None:
-    def ours() -> ff.Loader:
-        return ff.Loader(ff.Stream(path, CLICK_FIELDS), BATCH_SIZE, shuffle=True)
+def _by_hugging_face(path: Path) -> Iterator[Any]:
+    import datasets
 
-    sums = [sum(batch[1].sum(0) for batch in batches) for batches in (ours(), _by_row_groups(path))]
-    require_equal(*sums)
-    others = {"row groups, np.stack, index_select": lambda: drain(_by_row_groups(path))}
-    bench.race("clicks Parquet, streamed and shuffled", lambda: drain(ours()), others, rows, target=4)
+    rows = datasets.IterableDataset.from_parquet(str(path), cache_dir=str(path.parent / "datasets"))
+    tables = rows.shuffle(seed=0, buffer_size=10 * BATCH_SIZE).with_format("arrow").iter(BATCH_SIZE)
+    return (peers.stacked(table, CLICK_GROUPS) for table in tables)
+
+
+def _by_ray(path: Path) -> Iterator[Any]:
+    import ray
+
+    blocks = ray.data.read_parquet(str(path)).randomize_block_order()
+    tables = blocks.iter_batches(
+        batch_size=BATCH_SIZE, batch_format="pyarrow", local_shuffle_buffer_size=GROUP_ROWS
+    )
+    return (peers.stacked(table, CLICK_GROUPS) for table in tables)
+
+
+def _ours(path: Path) -> ff.Loader:
+    return ff.Loader(ff.Stream(path, CLICK_FIELDS), BATCH_SIZE, shuffle=True)
+
+
+def _id_sums(batches: Iterable[Any]) -> torch.Tensor:
+    return sum(batch[1].sum(0) for batch in batches)
+
+
+def _streamed(bench: Bench, path: Path, rows: int) -> None:
+    def race(against: str, name: str, peer: Contender, target: float) -> None:
+        job = f"clicks Parquet, streamed and shuffled{against}"
+        bench.race(job, lambda: drain(_ours(path)), {name: peer}, rows, target=target)
+
+    def some_of_hugging_face() -> int:
+        return sum(len(batch[2]) for batch in islice(_by_hugging_face(path), _SLOW_BATCHES))
+
+    require_equal(_id_sums(_ours(path)), _id_sums(_by_row_groups(path)))
+    race("", "row groups, np.stack, index_select", lambda: drain(_by_row_groups(path)), 4)
+    if peers.installed("datasets"):
+        race(", against Hugging Face", "datasets, streaming Arrow", some_of_hugging_face, 10)
+    if os.environ.get("BENCHMARK_RAY") == "1":
+        import ray
+
+        with ray.init(include_dashboard=False, logging_level="ERROR"):
+            require_equal(_id_sums(_ours(path)), _id_sums(_by_ray(path)))
+            race(", against Ray", "Ray Data, local shuffle", lambda: drain(_by_ray(path)), 10)
+
+
+def _memory(bench: Bench, path: Path, rows: int, nbytes: int) -> None:
+    """In a new process, after its imports, on enough links to the file to be ten times the buffer."""
+    buffer = int(_BUFFER_BYTES * bench.scale)
+    links = [path.with_name(f"link-{at}.parquet") for at in range(-(-10 * buffer // nbytes))]
+    for link in links:
+        os.link(path, link)
+    done = subprocess.run([sys.executable, "-c", _PEAK, str(buffer), *links], check=True, capture_output=True)
+    seen, peak = map(int, done.stdout.split())
+    assert seen == rows * len(links)
+    verdict = "met" if peak <= buffer + 300e6 else "MISSED"
+    bench.note(
+        f"peak memory of a stream of {spell(nbytes * len(links))}B with a buffer of {spell(buffer)}B",
+        f"{spell(peak)}B (target the buffer and 300 MB: {verdict})",
+    )
 
 
 def _mixing(bench: Bench, folder: Path) -> None:
@@ -60,8 +135,10 @@ def _mixing(bench: Bench, folder: Path) -> None:
 def run(bench: Bench) -> None:
     with tempfile.TemporaryDirectory() as name:
         folder, table = Path(name), workloads.clicks(bench.scale)
-        path, rows = folder / "clicks.parquet", len(table)
+        path, rows, nbytes = folder / "clicks.parquet", len(table), table.nbytes
         pq.write_table(table, path, row_group_size=GROUP_ROWS)
         del table
         _streamed(bench, path, rows)
+        if sys.platform == "linux":
+            _memory(bench, path, rows, nbytes)
         _mixing(bench, folder)
