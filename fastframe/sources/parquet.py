@@ -35,6 +35,8 @@ _FEW_ROWS = 1024
 _BUFFER_BYTES = 1 << 16
 #: In tables of the size asked for: how much of a remote row group is held at once.
 _MOST_FETCHED = 4
+#: The usual size of a page. A reader holds one for each column in any case.
+_PAGE_BYTES = 1 << 20
 _VALUE_BYTES = {"BOOLEAN": 1, "INT32": 4, "FLOAT": 4}
 
 
@@ -151,9 +153,10 @@ class ParquetFile(LeafSource):
         ranges = self._footer.ranges(names, group)
         if len(ranges) == len(names):
             size = sum(stop - start for start, stop in ranges)
-        if size > _MOST_FETCHED * most_bytes:
-            return file, max(_MOST_FETCHED * most_bytes // len(names), _BUFFER_BYTES)
-        return replace(file, open=partial(file.open_ranges, ranges)), 0
+        each = max(_MOST_FETCHED * most_bytes // len(names), _PAGE_BYTES)
+        if is_large := size > each * len(names):
+            ranges = [(start, min(stop, start + each)) for start, stop in ranges]
+        return replace(file, open=partial(file.open_ranges, ranges)), each * is_large
 
     def _row_size(self, leaves: list[Leaf]) -> tuple[int, list[Leaf]]:
         """The bytes that every row has, and the leaves whose cells vary in size."""
