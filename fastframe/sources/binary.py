@@ -33,6 +33,8 @@ def opened(file: File, format: str) -> Iterator[pa.NativeFile]:
         except DataError as error:
             error.place = replace(error.place, file=file.name)
             raise
+        except MemoryError:
+            raise  # Arrow's is an `ArrowException` too, but says nothing about the file.
         except (pa.ArrowException, OSError, ValueError, KeyError) as error:
             raise DataError(
                 f"the file cannot be read as {format} ({str(error).strip()[:300]!r})",

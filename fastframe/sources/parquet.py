@@ -142,7 +142,10 @@ class ParquetFile(LeafSource):
     def _tables(self, leaves: list[Leaf], most_bytes: int) -> Tables:
         file = seekable(self._source)
         groups = (self._group_tables(file, leaves, group, most_bytes) for group in self._groups)
-        yield from next(groups) if len(self._groups) == 1 else chain_ahead(groups)
+        largest = max((self._metadata.row_group(group).total_byte_size for group in self._groups), default=0)
+        # An open row group holds a page and a dictionary of each column.
+        held = min(largest, 2 * _PAGE_BYTES * len(leaves))
+        yield from next(groups) if len(self._groups) == 1 else chain_ahead(groups, held)
 
     def _prepared(self, file: File, names: list[str], group: int, most_bytes: int) -> tuple[File, int]:
         """The file, and the size of each column's buffer; 0 reads each column of the row group whole."""

@@ -19,6 +19,8 @@ Tables: TypeAlias = Generator[pa.Table, None, None]
 
 #: The decoded size that readers aim for. A scan's tables are up to about three times as large.
 TABLE_BYTES = 16 << 20
+#: What the streams that are read ahead may hold between their steps.
+_OPEN_STREAMS_BYTES = 96 << 20
 
 
 def decoded_bytes(table: pa.Table) -> int:
@@ -86,14 +88,15 @@ def map_ahead(function: Callable[[Item], Result], items: Iterable[Item]) -> Gene
             yield running.popleft().result()
 
 
-def chain_ahead(streams: Iterable[Tables]) -> Tables:
+def chain_ahead(streams: Iterable[Tables], stream_bytes: int = 1) -> Tables:
     """The tables of one stream after another. The next few streams are each read one step ahead."""
     streams = iter(streams)
+    most = max(min(thread_count() + 1, _OPEN_STREAMS_BYTES // max(stream_bytes, 1)), 1)
     running: deque[tuple[Tables, Future[tuple[list[pa.Table], bool]]]] = deque()
     try:
         with _threads() as pool:
             while True:
-                for stream in itertools.islice(streams, thread_count() + 1 - len(running)):
+                for stream in itertools.islice(streams, most - len(running)):
                     running.append((stream, pool.submit(_step, stream)))
                 if not running:
                     return

@@ -51,7 +51,12 @@ class Rows(LeafSource):
             for key in leaf.keys:
                 cells = struct_child(cells, key)
             columns.append(cells_to_arrow(cells, leaf.name))
-        return pa.Table.from_arrays(columns, [leaf.name for leaf in leaves])
+        try:
+            return pa.Table.from_arrays(columns, [leaf.name for leaf in leaves])
+        except UnicodeEncodeError as error:
+            raise DataError(
+                "the column's name is not valid Unicode", column=error.object, remedy="Rename the column"
+            ) from None
 
     def _pick(self, keys: list[Any]) -> Iterator[list[Any]]:
         """Each key's cells. Going through the rows once, and not once a column, keeps them in the cache."""
