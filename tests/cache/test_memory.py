@@ -53,8 +53,9 @@ def test_data_ten_times_what_the_process_may_allocate(tmp_path):
     assert path.stat().st_size < room / 10
     printed = run_code(
         f"""
-        import os, resource, psutil, torch, pyarrow.compute as pc, fastframe as ff
+        import os, resource, threading, psutil, torch, pyarrow.compute as pc, fastframe as ff
         os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:2])
+        threading.stack_size(1 << 20)
         ff.sources.pieces.TABLE_BYTES = {room // 20}
         ff.building.workspace._ALWAYS_AVAILABLE = {room // 10}
         fields = ff.Numeric(..., dtype=torch.float64)
@@ -71,6 +72,8 @@ def test_data_ten_times_what_the_process_may_allocate(tmp_path):
         FASTFRAME_CACHE=str(tmp_path / "cache"),
         # Arrow's own allocator reserves a gigabyte at once, which would escape the limit.
         ARROW_DEFAULT_MEMORY_POOL="system",
+        # The limit counts address space, of which each thread's arena and stack keep some that is unused.
+        MALLOC_ARENA_MAX="1",
     )
     stored = max((entry / "data").stat().st_size for entry in entries(tmp_path / "cache"))
     shutil.rmtree(tmp_path / "cache")
