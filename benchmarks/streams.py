@@ -7,7 +7,6 @@ where that cluster can reach no network.
 from __future__ import annotations
 
 import os
-import subprocess
 import sys
 import tempfile
 from collections.abc import Iterable, Iterator
@@ -23,23 +22,13 @@ import torch
 import fastframe as ff
 from benchmarks import peers, workloads
 from benchmarks.epochs import CLICK_FIELDS, CLICK_GROUPS, require_equal
-from benchmarks.harness import Bench, Contender, drain, spell
+from benchmarks.harness import Bench, Contender, drain, memory, spell
+from benchmarks.large import in_new_process
 from benchmarks.opening import BATCH_SIZE, GROUP_ROWS
 
 # Hugging Face shuffles row by row in Python, and is timed on this many batches.
 _SLOW_BATCHES = 100
 _BUFFER_BYTES = 200_000_000
-
-_PEAK = """
-import re, sys
-import fastframe as ff
-from benchmarks.epochs import CLICK_FIELDS
-status = lambda name: 1024 * int(re.search(name + r":\\s*(\\d+)", open("/proc/self/status").read())[1])
-before = status("VmRSS")
-stream = ff.Stream(sys.argv[2:], CLICK_FIELDS, buffer=sys.argv[1])
-rows = sum(len(batch[2]) for batch in ff.Loader(stream, 1024, shuffle=True))
-print(rows, status("VmHWM") - before)
-"""
 
 
 def _by_row_groups(path: Path) -> Iterator[Any]:
@@ -96,14 +85,19 @@ def _streamed(bench: Bench, path: Path, rows: int) -> None:
             race(", against Ray", "Ray Data, local shuffle", lambda: drain(_by_ray(path)), 10)
 
 
+def _rows_and_peak(paths: list[Path], buffer: int) -> tuple[int, float]:
+    before = memory("VmRSS")
+    loader = ff.Loader(ff.Stream(paths, CLICK_FIELDS, buffer=buffer), BATCH_SIZE, shuffle=True)
+    return sum(len(batch[2]) for batch in loader), memory("VmHWM") - before
+
+
 def _memory(bench: Bench, path: Path, rows: int, nbytes: int) -> None:
     """In a new process, after its imports, on enough links to the file to be ten times the buffer."""
     buffer = int(_BUFFER_BYTES * bench.scale)
     links = [path.with_name(f"link-{at}.parquet") for at in range(-(-10 * buffer // nbytes))]
     for link in links:
         os.link(path, link)
-    done = subprocess.run([sys.executable, "-c", _PEAK, str(buffer), *links], check=True, capture_output=True)
-    seen, peak = map(int, done.stdout.split())
+    seen, peak = in_new_process(_rows_and_peak, links, buffer)
     assert seen == rows * len(links)
     verdict = "met" if peak <= buffer + 300e6 else "MISSED"
     bench.note(

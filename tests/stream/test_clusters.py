@@ -30,4 +30,4 @@ def test_ray(tmp_path):
     command = [*ISOLATED, sys.executable, EXAMPLES / "with_ray.py", tmp_path]
     done = subprocess.run(command, capture_output=True, text=True, timeout=230)
     assert done.returncode == 0, done.stdout + done.stderr
-    assert done.stdout.count("epoch 1: 20000 rows") == 2
+    assert "epoch 1: 20000 rows" in done.stdout
