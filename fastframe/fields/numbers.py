@@ -41,7 +41,8 @@ def narrowed(leaves: list[pa.ChunkedArray], dtype: torch.dtype, extra: Iterable[
     """The smallest dtype in which to store these values, and `extra`, for batches of `dtype`."""
     if dtype.is_floating_point or dtype.itemsize < 4:
         return dtype
-    ranges = threaded_map(integer_range, leaves, sum(map(len, leaves)))
+    # A range costs so little for each value that threads pay only for many more of them.
+    ranges = threaded_map(integer_range, leaves, sum(map(len, leaves)) // 8)
     ends = [end for span in ranges if span is not None for end in span] + [int(value) for value in extra]
     return dtype if None in ranges else FROM_NUMPY[narrowest(min(ends), max(ends), TO_NUMPY[dtype])]
 

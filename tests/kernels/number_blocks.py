@@ -8,6 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from fastframe.sources.csv.cells import MISSING_MARKS
+from fastframe.sources.csv.numbers import parsed_numbers
 from fastframe.sources.csv.parse import read_by_arrow
 from fastframe.sources.csv.plain import read_plain
 from fastframe.sources.csv.scan import Block, Dialect
@@ -113,7 +114,7 @@ def random_block(random, short=False):
 def read_both(data, width, types, sep=",", point="."):
     """The kernel's columns, or `None` where it declines. Whatever it gives, pyarrow must give too."""
     dialect = Dialect(sep)
-    cells = read_plain(Block.scan(data, 0, dialect), width, point, types)
+    cells, facts = read_plain(Block.scan(data, 0, dialect), width, point, types) or (None, None)
     if cells is not None:
         expected = read_by_arrow(data, dialect, width, point, types)
         assert list(cells) == list(expected)
@@ -121,6 +122,8 @@ def read_both(data, width, types, sep=",", point="."):
             column.validate(full=True)
             assert column.type == expected[position].type
             assert column.view(INT).equals(expected[position].view(INT)), (position, data)
+            reading = parsed_numbers(expected[position])
+            assert facts[position] == (reading and reading.facts)
             # Later steps read the values without their validity.
             assert column.buffers()[1].equals(expected[position].buffers()[1][: 8 * len(column)])
     return cells

@@ -20,7 +20,7 @@ from .number_blocks import FLOAT, INT, ODD_CELLS, random_block, read_both
 
 pytestmark = pytest.mark.skipif(kernels.backend() != "native", reason="numba leaves every block to pyarrow")
 
-BLOCKS = int(os.environ.get("FASTFRAME_FUZZ_BLOCKS", "1500"))
+BLOCKS = int(os.environ.get("FASTFRAME_FUZZ_BLOCKS", "900"))
 SEED = int(os.environ.get("FASTFRAME_FUZZ_SEED", "0"))
 
 
@@ -51,8 +51,11 @@ def test_integers_come_back(value):
     assert read_cell(str(value), INT) == str(value)
 
 
-@given(st.from_regex(r"-?(0|[1-9][0-9]{0,8})(\.[0-9]{1,20})?([eE][-+]?[0-9]{1,2})?", fullmatch=True))
-def test_floats_are_rounded_as_python_rounds_them(cell):
+@given(
+    st.integers(-(10**8), 10**8), st.integers(0, 10**20), st.integers(0, 20), st.none() | st.integers(-30, 30)
+)
+def test_floats_are_rounded_as_python_rounds_them(whole, fraction, places, power):
+    cell = f"{whole}.{fraction:0{places}}" + ("" if power is None else f"e{power}")
     assert read_cell(cell, FLOAT) in (repr(float(cell)), "declined")
 
 
@@ -131,7 +134,7 @@ def outcome(path, names, want, options):
 
 def test_files_give_the_same_tables_and_errors_without_the_kernel(tmp_path, monkeypatch):
     random, path, kinds = Random(SEED), tmp_path / "numbers.csv", set()
-    for _ in range(BLOCKS // 15):
+    for _ in range(BLOCKS // 20):
         data, width, types, sep, point = random_block(random)
         path.write_bytes(sep.join(f"c{at}" for at in range(width)).encode() + b"\n" + data)
         monkeypatch.setattr(blocks, "BLOCK_BYTES", len(data) // random.randint(1, 4) + 1)

@@ -67,7 +67,7 @@ def is_value(cell: str) -> bool:
 
 
 def present(cells: Iterable[str]) -> list[str]:
-    return [cell for cell in cells if cell not in _MISSING]
+    return list(itertools.filterfalse(_MISSING.__contains__, cells))
 
 
 def usual_kind(cells: Iterable[str]) -> Kind:

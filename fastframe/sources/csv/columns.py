@@ -27,6 +27,7 @@ from fastframe.sources.csv.spelling import (
     Booleans,
     Cell,
     Fact,
+    Facts,
     Reading,
     Spelling,
     first_cell,
@@ -131,10 +132,10 @@ class Column:
         self.spellings = spellings
         self._decide()
 
-    def survey(self, cells: pa.Array, in_order: bool = False) -> Survey | None:
+    def survey(self, cells: pa.Array, in_order: bool = False, facts: Facts | None = None) -> Survey | None:
         """`None` if it needs the cells as text, or `in_order`: after all earlier blocks were learnt."""
         if cells.type != _STRING:
-            reading = parsed_numbers(cells)
+            reading = parsed_numbers(cells) if facts is None else Reading(cells, facts)
             return reading and Survey(cells, self._as_plain(reading), {})
         cells = _without(cells, ("", *self._listed))
         if self.spellings is not None and not self._fitting:

@@ -69,21 +69,28 @@ def is_zero_padded(cells: pa.Array) -> bool:
     return _any(pc.match_substring_regex(cells.filter(pc.starts_with(cells, "0")), r"^0\d"))
 
 
+def facts_of(columns: np.ndarray) -> list[Facts | None]:
+    """For each row of int64, or of float64 with decimal points. `None` if a float may have been rounded."""
+    if columns.dtype.kind == "i" and not (np.bitwise_or.reduce(columns, axis=1) // EXACT_LIMIT).any():
+        return [{}] * len(columns)
+    facts: list[Facts | None] = []
+    for low, high in zip(columns.min(1, initial=0).tolist(), columns.max(1, initial=0).tolist(), strict=True):
+        is_exact = low > -EXACT_LIMIT and high < EXACT_LIMIT
+        if isinstance(low, float):
+            facts.append(_FRACTIONS if is_exact else None)
+        else:
+            signs = {Fact.NEGATIVE: SOMEWHERE} if low < 0 else {}
+            facts.append(signs if is_exact else signs | {Fact.LARGE: SOMEWHERE})
+    return facts
+
+
 def parsed_numbers(numbers: pa.Array) -> Reading | None:
-    """Integers, or floats of a column with decimal points. `None` if a float may have been rounded."""
     # NumPy is ten times as fast as Arrow's min_max. Arrow's conversions leave zeros under nulls.
-    floating = numbers.type == _FLOAT64
-    data = numbers.buffers()[1] or b""
-    values = np.frombuffer(data, "f8" if floating else "i8", len(numbers), 8 * numbers.offset)
-    if floating:
-        is_exact = values.max(initial=0) < EXACT_LIMIT and values.min(initial=0) > -EXACT_LIMIT
-        return Reading(numbers, _FRACTIONS) if is_exact else None
-    bits, facts = int(np.bitwise_or.reduce(values)), {}
-    if bits < 0:
-        facts[Fact.NEGATIVE] = SOMEWHERE
-    if bits >= EXACT_LIMIT or (bits < 0 and max(-int(values.min()), int(values.max())) >= EXACT_LIMIT):
-        facts[Fact.LARGE] = SOMEWHERE
-    return Reading(numbers, facts)
+    dtype = "f8" if numbers.type == _FLOAT64 else "i8"
+    (facts,) = facts_of(
+        np.frombuffer(numbers.buffers()[1] or b"", dtype, len(numbers), 8 * numbers.offset)[None]
+    )
+    return None if facts is None else Reading(numbers, facts)
 
 
 def plain_numbers(cells: pa.Array) -> Reading | None:

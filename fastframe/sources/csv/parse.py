@@ -18,6 +18,7 @@ from fastframe.sources.csv.cells import MISSING_MARKS
 from fastframe.sources.csv.layout import Layout
 from fastframe.sources.csv.plain import Cells, read_plain
 from fastframe.sources.csv.scan import Block, Dialect, Rows
+from fastframe.sources.csv.spelling import Facts
 from fastframe.sources.csv.text import Text, as_array
 
 _STRING, _INT64 = pa.string(), pa.int64()
@@ -76,6 +77,8 @@ class Parsed:
     columns: list[pa.Array]
     bad_lines: list[int] = field(default_factory=list)
     empty_rows: int = 0
+    #: By position, where they are known already.
+    facts: Mapping[int, Facts | None] = field(default_factory=dict)
 
     @property
     def rows(self) -> int:
@@ -99,11 +102,11 @@ class Parser:
 
     def __call__(self, block: Block) -> Parsed:
         block = block.trimmed()
+        plain = read_plain(block, self._layout.width, self._point, self._types | self._spare)
         try:
-            cells = read_plain(block, self._layout.width, self._point, self._types | self._spare)
-            cells = cells or self._parse(block.data, self._safe_types(block))
+            cells, facts = plain or (self._parse(block.data, self._safe_types(block)), {})
             if not self._may_have_empty_rows(cells) and not self._may_have_header(cells, block):
-                return Parsed(self._columns(cells, block))
+                return Parsed(self._columns(cells, block), facts=facts)
         except pa.ArrowInvalid:
             cells = None
         rows = screen(block, self._text, self._layout)

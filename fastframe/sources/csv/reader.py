@@ -58,7 +58,12 @@ class Reader:
 
     def _survey(self, block: Block) -> tuple[Block, Parsed, list[Survey | None]]:
         parsed = self._parser(block)
-        return block, parsed, [*map(Column.survey, self._columns, parsed.columns)]
+        pairs = zip(self._columns, parsed.columns, strict=True)
+        return (
+            block,
+            parsed,
+            [one.survey(cells, False, parsed.facts.get(one.position)) for one, cells in pairs],
+        )
 
     def _take(self, column: Column, survey: Survey | None, first_row: int) -> pa.Array | None:
         if survey is None:
