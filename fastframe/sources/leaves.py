@@ -7,6 +7,7 @@ import weakref
 from abc import abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import replace
+from functools import cached_property
 from typing import ClassVar, NamedTuple
 
 import pyarrow as pa
@@ -84,9 +85,22 @@ class FileSchema:
             kind = kind.field(key).type
         return kind
 
+    @cached_property
+    def cell_bytes(self) -> dict[Leaf, int | None]:
+        """`None` where cells vary in size."""
+        return {leaf: _fixed_bytes(self.stored_type(leaf)) for leaf in self.leaves}
+
     def read_type(self, leaf: Leaf) -> pa.DataType:
         kind = self.stored_type(leaf)
         return kind if leaf.position in self.plain else normalise(pa.chunked_array([], kind)).type
+
+
+def _fixed_bytes(kind: pa.DataType) -> int | None:
+    kind = getattr(kind, "storage_type", kind)
+    if isinstance(kind, pa.FixedSizeListType):
+        return kind.list_size * (_fixed_bytes(kind.value_type) or 0) or None
+    fixed = pa.types.is_primitive(kind) or isinstance(kind, (pa.FixedSizeBinaryType, pa.DictionaryType))
+    return 1 if pa.types.is_null(kind) else max(kind.bit_width // 8, 1) if fixed else None
 
 
 def leaf_table(columns: Iterable[Column], leaves: list[Leaf]) -> pa.Table:

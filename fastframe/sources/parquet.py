@@ -120,7 +120,12 @@ class ParquetFile(LeafSource):
         return pa.concat_tables(tables)
 
     def pieces(self, columns: Mapping[str, Want]) -> Tables:
-        return self._tables([self._leaf(name) for name in columns], pieces.TABLE_BYTES)
+        leaves, most_bytes = [self._leaf(name) for name in columns], pieces.table_bytes(len(columns))
+        row_bytes, varying = self._row_size(leaves)
+        rows = max((self._metadata.row_group(group).num_rows for group in self._groups), default=0)
+        # Decoding a row group in one go, with no buffer and no threads of pyarrow's, takes a third less work.
+        fits = not varying and rows * row_bytes <= pieces.LARGEST_UNCUT * most_bytes
+        return self._tables(leaves, int(pieces.LARGEST_UNCUT * most_bytes) if fits else most_bytes)
 
     def sections(self, columns: Mapping[str, Want]) -> list[Section]:
         leaves = [self._leaf(name) for name in columns]
@@ -163,10 +168,8 @@ class ParquetFile(LeafSource):
 
     def _row_size(self, leaves: list[Leaf]) -> tuple[int, list[Leaf]]:
         """The bytes that every row has, and the leaves whose cells vary in size."""
-        sizes = [_fixed_bytes(self._schema.stored_type(leaf)) for leaf in leaves]
-        return sum(size or 8 for size in sizes), [
-            leaf for leaf, size in zip(leaves, sizes, strict=True) if not size
-        ]
+        sizes = self._schema.cell_bytes
+        return sum([sizes[leaf] or 8 for leaf in leaves]), [leaf for leaf in leaves if not sizes[leaf]]
 
     def _group_tables(
         self, file: File, leaves: list[Leaf], group: int, most_bytes: int, wary: bool = True
@@ -252,14 +255,6 @@ class ParquetFile(LeafSource):
     @cached_property
     def _int96_columns(self) -> set[str]:
         return {column.path for column in self._metadata.schema if column.physical_type == "INT96"}
-
-
-def _fixed_bytes(kind: pa.DataType) -> int | None:
-    kind = getattr(kind, "storage_type", kind)
-    if isinstance(kind, pa.FixedSizeListType):
-        return kind.list_size * (_fixed_bytes(kind.value_type) or 0) or None
-    fixed = pa.types.is_primitive(kind) or isinstance(kind, (pa.FixedSizeBinaryType, pa.DictionaryType))
-    return 1 if pa.types.is_null(kind) else max(kind.bit_width // 8, 1) if fixed else None
 
 
 def _even_share(rows: int, most_rows: float) -> int:

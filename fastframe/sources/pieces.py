@@ -19,8 +19,17 @@ Tables: TypeAlias = Generator[pa.Table, None, None]
 
 #: The decoded size that readers aim for. A scan's tables are up to about three times as large.
 TABLE_BYTES = 16 << 20
+#: In tables of that size: a larger one is cut.
+LARGEST_UNCUT = 2.5
+# Each column of each table costs some Python, so a table of many columns is larger.
+_COLUMN_BYTES = 16 << 10
+_MOST_GROWTH = 4
 #: What the streams that are read ahead may hold between their steps.
 _OPEN_STREAMS_BYTES = 96 << 20
+
+
+def table_bytes(columns: int) -> int:
+    return min(max(columns * _COLUMN_BYTES, TABLE_BYTES), _MOST_GROWTH * TABLE_BYTES)
 
 
 def decoded_bytes(table: pa.Table) -> int:
@@ -31,7 +40,7 @@ def decoded_bytes(table: pa.Table) -> int:
 def cut(table: pa.Table, most_bytes: int) -> Tables:
     """Non-empty slices of about `most_bytes` or less, or of one row."""
     rows = table.num_rows
-    size = decoded_bytes(table) if rows > 1 and table.get_total_buffer_size() > most_bytes else 0
+    size = decoded_bytes(table) if rows > 1 and table.get_total_buffer_size() > 1.25 * most_bytes else 0
     if size > 1.25 * most_bytes:
         step = -(-rows // -(-size // most_bytes))
         for start in range(0, rows, step):
@@ -40,21 +49,17 @@ def cut(table: pa.Table, most_bytes: int) -> Tables:
         yield table
 
 
-def _rough_bytes(table: pa.Table) -> int:
-    """Counting whole buffers is much the quicker, and for a small table it makes no difference."""
-    size = table.get_total_buffer_size()
-    return size if size < TABLE_BYTES // 16 else table.nbytes
-
-
 def regrouped(tables: Iterable[pa.Table]) -> Tables:
     """The same rows, with large tables cut and small ones chained. Nothing is copied."""
     held: list[pa.Table] = []
     size = 0
     for table in tables:
-        for part in cut(table, 2 * TABLE_BYTES):
+        aim = table_bytes(table.num_columns)
+        for part in cut(table, 2 * aim):
             held.append(part)
-            size += _rough_bytes(part)
-            if size >= TABLE_BYTES:
+            # Counting whole buffers is much the quicker. At worst, a slice is passed on alone.
+            size += part.get_total_buffer_size()
+            if size >= aim:
                 yield pa.concat_tables(held)
                 held, size = [], 0
     if held:
