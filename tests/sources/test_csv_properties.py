@@ -11,6 +11,7 @@ from sources.csv_forms.reading import read, use_block_size
 
 from fastframe.errors import DataError
 from fastframe.sources.base import Want
+from fastframe.sources.csv import text
 
 repeatable = settings(max_examples=150, derandomize=True, deadline=None, database=None)
 block_sizes = st.sampled_from([7, 64, 1 << 20])
@@ -111,3 +112,10 @@ def test_any_text_gives_a_table_or_a_data_error(parts, want):
     except DataError as error:
         assert error.file == "table.csv"
         assert error.remedy
+
+
+@given(st.lists(st.sampled_from([b"a", b"\r", b"\n"])).map(b"".join), st.integers(1, 5))
+def test_lines_are_counted_across_slices(data, size):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(text, "_SLICE_BYTES", size)
+        assert text.count_lines(data) == len((data + b"a").splitlines()) - 1

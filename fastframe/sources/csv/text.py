@@ -40,12 +40,12 @@ def count_lines(data: bytes) -> int:
     array, count = as_array(data), 0
     for start in range(0, len(data), _SLICE_BYTES):
         stop = start + _SLICE_BYTES
-        count += np.count_nonzero(array[start:stop] == LF)
+        count += int(np.count_nonzero(array[start:stop] == LF))
         if data.find(b"\r", start, stop) >= 0:
             returns, following = array[start:stop] == CR, array[start + 1 : stop + 1]
             returns[: len(following)] &= following != LF
-            count += np.count_nonzero(returns)
-    return int(count)
+            count += int(np.count_nonzero(returns))
+    return count
 
 
 class Position(NamedTuple):
