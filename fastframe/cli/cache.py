@@ -5,12 +5,13 @@ from __future__ import annotations
 import argparse
 import contextlib
 import time
-from pathlib import Path
+from pathlib import Path, PurePath
 
 from fastframe.cache import manifest
 from fastframe.cache.folder import Entry, default_folder, entries
 from fastframe.cli.terminal import counted, say, say_table
 from fastframe.sizes import spell_size
+from fastframe.sources.remote.address import is_remote, public_name
 
 
 def _files(entry: Entry) -> list[str]:
@@ -32,8 +33,12 @@ def _total(sizes: list[int]) -> str:
     return f"{counted(len(sizes), 'entry', 'entries')}, {spell_size(sum(sizes))}"
 
 
-def _is_made_from(entry: Entry, paths: list[Path]) -> bool:
-    return any(Path(file).resolve().is_relative_to(path) for file in _files(entry) for path in paths)
+def _location(name: str) -> PurePath:
+    return PurePath(public_name(name)) if is_remote(name) else Path(name).expanduser().resolve()
+
+
+def _is_made_from(entry: Entry, paths: list[PurePath]) -> bool:
+    return any(_location(file).is_relative_to(path) for file in _files(entry) for path in paths)
 
 
 def _clear(found: list[Entry], folder: Path) -> None:
@@ -49,7 +54,7 @@ def cache(arguments: argparse.Namespace) -> None:
     if arguments.folder is not None and not folder.is_dir():
         raise OSError(f"--folder {folder}: there is no such folder")
     found = entries(folder)[::-1]
-    if paths := [Path(path).expanduser().resolve() for path in arguments.paths]:
+    if paths := list(map(_location, arguments.paths)):
         found = [entry for entry in found if _is_made_from(entry, paths)]
     if arguments.action == "clear":
         _clear(found, folder)

@@ -10,6 +10,7 @@ import torch
 
 from fastframe.cli.selection import Selection
 from fastframe.cli.suggestion import Suggestion
+from fastframe.sources import public_name
 
 _WIDTH = 100
 _INDENT = " " * 4
@@ -40,11 +41,16 @@ def _imports(selection: Selection, suggestion: Suggestion) -> list[str]:
 
 
 def dataset_code(selection: Selection, suggestion: Suggestion) -> list[str]:
-    """The lines of a script that ends with the call."""
-    source = repr(selection.paths[0] if len(selection.paths) == 1 else selection.paths)
+    """The lines of a script that ends with the call. What may hold credentials is left as a variable."""
+    paths = selection.paths
+    given = {"source": paths[0] if len(paths) == 1 else paths, **selection.options}
+    withheld = ["source"] * (paths != list(map(public_name, paths)))
+    withheld += ["storage_options"] * ("storage_options" in given)
+    spelt = {name: name if name in withheld else repr(value) for name, value in given.items()}
+    source = spelt.pop("source")
     entries = [f"{key!r}: {spell(field)}" for key, field in suggestion.fields.items()]
     options = [] if suggestion.label is None else [f"label={spell(suggestion.label)}"]
-    options += [f"{option}={value!r}" for option, value in selection.options.items()]
+    options += [f"{option}={value}" for option, value in spelt.items()]
     if selection.conditions:
         options.append(f"filter={' & '.join(one.code for one in selection.conditions)}")
 
@@ -53,4 +59,5 @@ def dataset_code(selection: Selection, suggestion: Suggestion) -> list[str]:
         body = [f"{source},", "{", *(f"{_INDENT}{entry}," for entry in entries), "},"]
         body += [f"{option}," for option in options]
         call = ["dataset = ff.Dataset(", *(_INDENT + line for line in body), ")"]
-    return [*_imports(selection, suggestion), "", *call]
+    notes = [f"# Set {name} first. It is not shown, since it may hold credentials." for name in withheld]
+    return [*_imports(selection, suggestion), "", *notes, *call]

@@ -14,11 +14,12 @@ from typing import Any, NamedTuple
 from fastframe.cli.conditions import parse_condition
 
 
-def _literal(text: str, *kinds: type) -> Any:
+def _literal(text: str, kind: type) -> Any:
     with contextlib.suppress(ValueError, TypeError, SyntaxError, RecursionError, MemoryError):
-        if isinstance(value := ast.literal_eval(text), kinds):
+        if isinstance(value := ast.literal_eval(text), kind):
             return value
-    raise argparse.ArgumentTypeError(f"{text!r} is not a Python {' or '.join(k.__name__ for k in kinds)}")
+    # The text is not repeated, since it may hold credentials.
+    raise argparse.ArgumentTypeError(f"expected a Python {kind.__name__}")
 
 
 def _header(text: str) -> int | None:

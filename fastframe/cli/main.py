@@ -20,6 +20,7 @@ from fastframe.cli.inspection import inspect
 from fastframe.cli.selection import add_source_arguments
 from fastframe.cli.terminal import complain
 from fastframe.errors import DataError
+from fastframe.sources.remote.address import scrubbed
 from fastframe.version import __version__
 
 # As a shell reports SIGINT and SIGPIPE.
@@ -28,7 +29,7 @@ _INTERRUPTED, _PIPE_CLOSED = 130, 141
 
 class _Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
-        complain("error", f"{message}. See {self.prog} --help")
+        complain("error", f"{scrubbed(message)}. See {self.prog} --help")
         sys.exit(2)
 
 
@@ -97,7 +98,9 @@ def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
 
 def _run(argv: Sequence[str] | None) -> int:
     try:
-        arguments = make_parser().parse_args(argv)
+        arguments, unknown = (parser := make_parser()).parse_known_args(argv)
+        if unknown:  # What follows a misspelt flag may be credentials.
+            parser.error(f"unrecognized argument: {unknown[0].partition('=')[0]}")
     except SystemExit as stop:
         return int(stop.code or 0)
     with warnings.catch_warnings():

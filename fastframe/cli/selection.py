@@ -10,7 +10,7 @@ from typing import TypeVar
 
 from fastframe.cli.flags import add_reading_flags, comma_separated, given_options
 from fastframe.errors import DataError
-from fastframe.sources import Retyped, Want, match_column, open_source
+from fastframe.sources import Retyped, Want, match_column, open_source, public_name
 
 Result = TypeVar("Result")
 
@@ -39,8 +39,8 @@ class Selection:
 
     @property
     def title(self) -> str:
-        more = len(self.paths) - 1
-        return f"{self.paths[0]} and {more:,} more" if more else self.paths[0]
+        first, more = public_name(self.paths[0]), len(self.paths) - 1
+        return f"{first} and {more:,} more" if more else first
 
     def read(self, consume: Callable[[dict[str, Want]], Result]) -> Result:
         """`consume` of the columns, and again if their types change or one of them cannot be read.

@@ -12,10 +12,9 @@ class Run(NamedTuple):
     out: str
     err: str
 
-    def dataset(self):
+    def dataset(self, **names):
         """Runs the code at the end of the output."""
         assert self.status == 0, self.err
-        names = {}
         exec(self.out[self.out.rindex("\n\nimport ") :], names)
         return names["dataset"]
 
