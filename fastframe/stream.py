@@ -23,6 +23,7 @@ from fastframe.order.windows import Window, Windows
 from fastframe.sizes import parse_size, spell_size
 from fastframe.store.store import Store
 from fastframe.streaming.feed import Feed
+from fastframe.streaming.opening import scanned_leanly
 from fastframe.streaming.trainer import trainer_order
 from fastframe.summary import Summarised
 from fastframe.view import View
@@ -49,7 +50,7 @@ class Stream(Summarised, torch.utils.data.IterableDataset[Any]):
         size = parse_size(buffer, "buffer")
         request = checked_request(source, fields, label, like, reading)
         opened = request.open()
-        encoding, likeness = fit_by_scanning(request, opened)
+        encoding, likeness = fit_by_scanning(request, scanned_leanly(opened))
         entries = source if isinstance(source, (list, tuple)) else [source]
         is_named = all(isinstance(entry, (str, os.PathLike)) for entry in entries)
         self._feed = Feed(opened, is_named, encoding, likeness, size)

@@ -56,7 +56,7 @@ def main(folder: Path) -> None:
         "run_config": ray.train.RunConfig(storage_path=str(folder / "runs")),
     }
     TorchTrainer(from_stream, train_loop_config={"stream": stream}, **common).fit()
-    datasets = {"train": ray.data.read_parquet(str(data)).random_shuffle(seed=0)}
+    datasets = {"train": ray.data.read_parquet(str(data)).random_shuffle(seed=0).materialize()}
     TorchTrainer(
         from_ray_data, train_loop_config={"schema": stream.schema}, datasets=datasets, **common
     ).fit()

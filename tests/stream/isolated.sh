@@ -9,4 +9,7 @@ export HOME="$scratch" RAY_TMPDIR="$scratch" RAY_ADDRESS=local RAY_USAGE_STATS_E
 # On any system, this makes Ray use loopback and not look for a route to the internet.
 export RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER=0
 export RAY_DEFAULT_OBJECT_STORE_MAX_MEMORY_BYTES=800000000 AWS_EC2_METADATA_DISABLED=true GLOO_SOCKET_IFNAME=lo
-unshare --net sh -c 'ip link set lo up && exec "$@"' sh "$@"
+# Ray lowers the priority of its workers, which starves them on a busy machine.
+export RAY_worker_niceness=0
+# With their own process ids too, all of Ray's processes end with the command.
+unshare --net --pid --fork --mount-proc sh -c 'ip link set lo up && exec "$@"' sh "$@"

@@ -27,7 +27,7 @@ def test_ray(tmp_path):
         pytest.skip("Ray is not installed")
     if not shutil.which("unshare") or subprocess.run([*ISOLATED, "true"], capture_output=True).returncode:
         pytest.skip("there is no network namespace to run Ray in")
-    command = [*ISOLATED, sys.executable, EXAMPLES / "with_ray.py", tmp_path]
-    done = subprocess.run(command, capture_output=True, text=True, timeout=230)
+    command = [*ISOLATED, "timeout", "230", sys.executable, EXAMPLES / "with_ray.py", tmp_path]
+    done = subprocess.run(command, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr
     assert "epoch 1: 20000 rows" in done.stdout
