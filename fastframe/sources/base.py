@@ -58,7 +58,7 @@ class Source(ABC):
         """
 
     def scan(self, columns: Mapping[str, Want]) -> Tables:
-        """The rows of `read`, for one column or more, in non-empty tables of one schema and up to 64 MB.
+        """The rows of `read`, for one column or more, in non-empty tables of one schema and a bounded size.
 
         It raises `Retyped`, after learning from the whole source, if tables that it gave prove wrong.
         """
@@ -98,6 +98,10 @@ class Source(ABC):
     def keeping(self, blocks: Sequence[bool]) -> Source:
         """The same columns and types, for these blocks alone. Errors still name the original rows."""
         raise NotImplementedError
+
+    def be_one_of(self, files: int) -> None:
+        """Hold no more than this many open files together can afford."""
+        return
 
     def locate(self, row: int | None) -> Place:
         """Where a row of the last read or scan came from; for `None`, the source as a whole."""

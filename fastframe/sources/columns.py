@@ -37,7 +37,7 @@ class Columns(LeafSource):
         return leaf_table(columns, leaves)
 
     def view(self, columns: Sequence[str]) -> np.ndarray | None:
-        arrays = []
+        arrays: list[np.ndarray] = []
         for name in columns:
             array = _numbers_in_place(self._columns[self._leaf(name).position])
             if array is None or (arrays and array.dtype != arrays[0].dtype):

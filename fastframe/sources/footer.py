@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import io
 from contextlib import suppress
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any
 
 import pyarrow as pa
@@ -38,16 +38,38 @@ class _Blank(io.BytesIO):
         return b""
 
 
+@lru_cache(maxsize=8)
+def _parsed(serialised: bytes) -> Any:
+    import pyarrow.parquet as pq
+
+    return pq.read_metadata(pa.BufferReader(serialised))
+
+
 class Footer:
     def __init__(self, metadata: Any) -> None:
-        self._metadata = metadata
+        self._content = metadata
+        groups = [metadata.row_group(group) for group in range(metadata.num_row_groups)]
+        #: Of each row group. The bytes are those of all columns, decompressed.
+        self.rows = [group.num_rows for group in groups]
+        self.bytes = [group.total_byte_size for group in groups]
+        self.chunks = len(groups) * metadata.num_columns
         self._accepted: dict[tuple[int, int], bool] = {}
+        self._complete: dict[int, bool] = {}
+
+    @property
+    def metadata(self) -> Any:
+        return _parsed(self._content) if isinstance(self._content, bytes) else self._content
+
+    def compact(self) -> None:
+        """Parsed, it takes ten times the memory."""
+        self.metadata.write_metadata_file(sink := pa.BufferOutputStream())
+        self._content = sink.getvalue().to_pybytes()
 
     @cached_property
     def _positions(self) -> dict[str, int]:
         """Of the columns that are neither nested nor ambiguous."""
         positions: dict[str, int] = {}
-        for position, column in enumerate(self._metadata.schema):
+        for position, column in enumerate(self.metadata.schema):
             is_flat = column.name == column.path and not column.max_repetition_level
             positions[column.path] = position if is_flat and column.path not in positions else -1
         return {name: position for name, position in positions.items() if position >= 0}
@@ -56,8 +78,8 @@ class Footer:
         import pyarrow.parquet as pq
 
         reader = pq.ParquetReader()
-        reader.open(blank := _Blank(), metadata=self._metadata, buffer_size=1)
-        positions = range(first, min(first + _NEIGHBOURS, self._metadata.num_columns))
+        reader.open(blank := _Blank(), metadata=self.metadata, buffer_size=1)
+        positions = range(first, min(first + _NEIGHBOURS, self.metadata.num_columns))
         with suppress(pa.ArrowException, OSError):
             reader.read_row_group(group, list(positions), use_threads=False)
         return blank.was_read
@@ -69,7 +91,7 @@ class Footer:
         key = group, position - position % _NEIGHBOURS
         if key not in self._accepted:
             self._accepted[key] = self._accepts(*key)
-        return self._metadata.row_group(group).column(position) if self._accepted[key] else None
+        return self.metadata.row_group(group).column(position) if self._accepted[key] else None
 
     def ranges(self, names: list[str], group: int) -> list[Range]:
         """Where the flat ones among these columns are stored."""
@@ -83,11 +105,19 @@ class Footer:
     def _statistics(self, name: str, group: int) -> Any:
         if (chunk := self._chunk(name, group)) is None:
             return None
-        declared = self._metadata.schema.column(self._positions[name]).physical_type
+        declared = self.metadata.schema.column(self._positions[name]).physical_type
         return chunk.statistics if chunk.physical_type == declared else None
 
-    def null_count(self, name: str, group: int) -> int | None:
-        return _null_count(self._statistics(name, group))
+    def is_complete(self, name: str) -> bool:
+        """Its neighbours are looked up too, since they are asked about next, and parsing may be needed."""
+        if (position := self._positions.get(name)) is None:
+            return False
+        if position not in self._complete:
+            for other, at in self._positions.items():
+                if at // _NEIGHBOURS == position // _NEIGHBOURS:
+                    counts = (_null_count(self._statistics(other, group)) for group in range(len(self.rows)))
+                    self._complete[at] = all(count == 0 for count in counts)
+        return self._complete[position]
 
     def bounds(self, name: str, group: int, kind: pa.DataType) -> Bounds:
         statistics, extremes = self._statistics(name, group), None
@@ -97,7 +127,7 @@ class Footer:
                 low, high = statistics.min, statistics.max
                 extremes = (pa.scalar(low, kind), pa.scalar(high, kind)) if low <= high else None
         nulls = _null_count(statistics)
-        return Bounds(extremes, nulls != 0, nulls != self._metadata.row_group(group).num_rows)
+        return Bounds(extremes, nulls != 0, nulls != self.rows[group])
 
 
 def _null_count(statistics: Any) -> int | None:

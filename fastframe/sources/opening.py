@@ -22,7 +22,7 @@ from fastframe.sources.lazy import ArrowDataset, Dask, LazyPolars
 from fastframe.sources.names import listing, suggestion
 from fastframe.sources.paths import Found, find_files, names_files
 from fastframe.sources.remote.address import is_remote
-from fastframe.sources.remote.service import concurrently
+from fastframe.sources.remote.service import concurrently, objects_at_once
 from fastframe.sources.rows import open_rows
 from fastframe.sources.several import SeveralFiles
 from fastframe.sources.values import is_a
@@ -63,7 +63,11 @@ def _open_files(found: list[Found], format: str | None, csv_options: dict[str, A
             if csv_options and own != "csv" and len(found) == 1:
                 return own, None
             # Spark writes an empty text file for a part with no rows. An empty binary file is a damaged one.
-            return own, None if own in ("csv", "jsonl") and _is_empty(file) else open_file(file, own, options)
+            if own in ("csv", "jsonl") and _is_empty(file):
+                return own, None
+            part = open_file(file, own, options)
+        part.be_one_of(len(found))
+        return own, part
 
     opened = concurrently(open_one, found) if any(one.remote for one in found) else list(map(open_one, found))
     name = found[0].file.name
@@ -76,7 +80,10 @@ def _open_files(found: list[Found], format: str | None, csv_options: dict[str, A
     if not kept:
         raise DataError("the file is empty", place=Place(name), remedy="Check that it was written")
     parts, partitions = zip(*kept, strict=True)
-    return parts[0] if len(parts) == 1 and not partitions[0] else SeveralFiles(parts, partitions)
+    if len(parts) == 1 and not partitions[0]:
+        return parts[0]
+    sizes = [one.remote.size for one in found if one.remote]
+    return SeveralFiles(parts, partitions, objects_at_once(max(sizes)) if len(sizes) == len(found) else 1)
 
 
 def _is_empty(file: File) -> bool:

@@ -37,44 +37,48 @@ _BUFFER_BYTES = 1 << 16
 _MOST_FETCHED = 4
 #: The usual size of a page. A reader holds one for each column in any case.
 _PAGE_BYTES = 1 << 20
+#: In all the footers of a source. Each takes a kilobyte.
+_MOST_PARSED_CHUNKS = 50_000
 _VALUE_BYTES = {"BOOLEAN": 1, "INT32": 4, "FLOAT": 4}
+
+
+def _reader(stream: pa.NativeFile, **options: Any) -> Any:
+    import pyarrow.parquet as pq
+
+    return pq.ParquetFile(
+        stream,
+        pre_buffer=False,
+        coerce_int96_timestamp_unit="us",  # Nanoseconds wrap round outside the years 1677 to 2262.
+        page_checksum_verification=True,
+        **options,
+    )
 
 
 class ParquetFile(LeafSource):
     bounded = True
 
     def __init__(self, file: File) -> None:
-        self._source = file
-        self._metadata: Any = None
         with opened(file, "Parquet") as stream:
-            reader = self._reader(stream)
-            self._metadata, self._schema = reader.metadata, FileSchema.of(reader.schema_arrow)
+            reader = _reader(stream)
+            self._footer, self._schema = Footer(reader.metadata), FileSchema.of(reader.schema_arrow)
             super().__init__(self._schema.leaves, f"Parquet file {file.name}", file.name)
             self._source = file.of_size(stream.size())
-        self._footer = Footer(self._metadata)
         #: The row groups that are read.
-        self._groups: Sequence[int] = range(self._metadata.num_row_groups)
+        self._groups: Sequence[int] = range(len(self._footer.rows))
         self.blocks = len(self._groups)
 
-    def _reader(self, stream: pa.NativeFile, **options: Any) -> Any:
-        import pyarrow.parquet as pq
+    def be_one_of(self, files: int) -> None:
+        if self._footer.chunks * files > _MOST_PARSED_CHUNKS:
+            self._footer.compact()
 
-        return pq.ParquetFile(
-            stream,
-            metadata=self._metadata,
-            pre_buffer=False,
-            coerce_int96_timestamp_unit="us",  # Nanoseconds wrap round outside the years 1677 to 2262.
-            page_checksum_verification=True,
-            **options,
-        )
+    def _reader(self, stream: pa.NativeFile, **options: Any) -> Any:
+        return _reader(stream, metadata=self._footer.metadata, **options)
 
     def stored_types(self, columns: Mapping[str, Want]) -> list[pa.DataType]:
         return [self._schema.read_type(self._leaf(name)) for name in columns]
 
     def is_complete(self, name: str) -> bool:
-        return not self._leaf(name).keys and all(
-            self._footer.null_count(name, at) == 0 for at in self._groups
-        )
+        return not self._leaf(name).keys and self._footer.is_complete(name)
 
     def bounds(self, name: str) -> list[Bounds]:
         leaf = self._leaf(name)
@@ -88,10 +92,9 @@ class ParquetFile(LeafSource):
         return kept
 
     def locate(self, row: int | None) -> Place:
-        if row is not None and len(self._groups) < self._metadata.num_row_groups:
+        if row is not None:
             start, kept = 0, set(self._groups)
-            for group in range(self._metadata.num_row_groups):
-                rows = self._metadata.row_group(group).num_rows
+            for group, rows in enumerate(self._footer.rows):
                 row += rows if group not in kept and start <= row else 0
                 start += rows
         return super().locate(row)
@@ -122,7 +125,7 @@ class ParquetFile(LeafSource):
     def pieces(self, columns: Mapping[str, Want]) -> Tables:
         leaves, most_bytes = [self._leaf(name) for name in columns], pieces.table_bytes(len(columns))
         row_bytes, varying = self._row_size(leaves)
-        rows = max((self._metadata.row_group(group).num_rows for group in self._groups), default=0)
+        rows = max((self._footer.rows[group] for group in self._groups), default=0)
         # Decoding a row group in one go, with no buffer and no threads of pyarrow's, takes a third less work.
         fits = not varying and rows * row_bytes <= pieces.LARGEST_UNCUT * most_bytes
         return self._tables(leaves, int(pieces.LARGEST_UNCUT * most_bytes) if fits else most_bytes)
@@ -132,13 +135,10 @@ class ParquetFile(LeafSource):
         row_bytes, varying = self._row_size(leaves)
         sections = []
         for group in self._groups:
-            metadata = self._metadata.row_group(group)
-            # The footer's sizes by column are safe to ask for only once the column has been decoded.
-            nbytes = row_bytes * metadata.num_rows + metadata.total_byte_size * bool(varying)
+            rows = self._footer.rows[group]
+            nbytes = row_bytes * rows + self._footer.bytes[group] * bool(varying)
             read = partial(self._group_tables, self._source, leaves, group)
-            sections += (
-                [Section(metadata.num_rows, nbytes, read, self._file)] if metadata.num_rows > 0 else []
-            )
+            sections += [Section(rows, nbytes, read, self._file)] if rows > 0 else []
         if self._source.compressed and sections:
             rows, nbytes = sum(one.rows for one in sections), sum(one.nbytes for one in sections)
             return [Section(rows, nbytes, partial(self._tables, leaves), self._file)]
@@ -147,14 +147,14 @@ class ParquetFile(LeafSource):
     def _tables(self, leaves: list[Leaf], most_bytes: int) -> Tables:
         file = seekable(self._source)
         groups = (self._group_tables(file, leaves, group, most_bytes) for group in self._groups)
-        largest = max((self._metadata.row_group(group).total_byte_size for group in self._groups), default=0)
+        largest = max((self._footer.bytes[group] for group in self._groups), default=0)
         # An open row group holds a page and a dictionary of each column.
         held = min(largest, 2 * _PAGE_BYTES * len(leaves))
         yield from next(groups) if len(self._groups) == 1 else chain_ahead(groups, held)
 
     def _prepared(self, file: File, names: list[str], group: int, most_bytes: int) -> tuple[File, int]:
         """The file, and the size of each column's buffer; 0 reads each column of the row group whole."""
-        size = self._metadata.row_group(group).total_byte_size
+        size = self._footer.bytes[group]
         if file.open_ranges is None:
             return file, _BUFFER_BYTES * (size > most_bytes)
         # A request takes as long as a megabyte does, so they are few, and made together if there is room.
@@ -177,7 +177,7 @@ class ParquetFile(LeafSource):
         """A row group in batches. `wary` is for callers that must not get one far above `most_bytes`."""
         names = [leaf.name for leaf in leaves]
         row_bytes, varying = self._row_size(leaves)
-        rows = self._metadata.row_group(group).num_rows
+        rows = self._footer.rows[group]
         file, buffer_bytes = self._prepared(file, names, group, most_bytes)
         with opened(file, "Parquet") as stream:
             reader = self._reader(stream, buffer_size=buffer_bytes * wary)
@@ -201,7 +201,7 @@ class ParquetFile(LeafSource):
         Asking pyarrow about a column chunk aborts the process if the footer is damaged, so this is called
         only after the reader has accepted the same chunks.
         """
-        metadata = self._metadata.row_group(group)
+        metadata = self._footer.metadata.row_group(group)
         total = 0.0
         for position in self._chunk_positions(leaves):
             chunk = metadata.column(position)
@@ -219,7 +219,7 @@ class ParquetFile(LeafSource):
     def _chunks_by_name(self) -> dict[str, list[int]]:
         """The column chunks under each column, and under each child of a struct."""
         chunks: dict[str, list[int]] = {}
-        for position, column in enumerate(self._metadata.schema):
+        for position, column in enumerate(self._footer.metadata.schema):
             parts = column.path.split(".")
             for depth in range(len(parts)):
                 chunks.setdefault(".".join(parts[: depth + 1]), []).append(position)
@@ -254,7 +254,7 @@ class ParquetFile(LeafSource):
 
     @cached_property
     def _int96_columns(self) -> set[str]:
-        return {column.path for column in self._metadata.schema if column.physical_type == "INT96"}
+        return {column.path for column in self._footer.metadata.schema if column.physical_type == "INT96"}
 
 
 def _even_share(rows: int, most_rows: float) -> int:

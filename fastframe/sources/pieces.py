@@ -22,14 +22,14 @@ TABLE_BYTES = 16 << 20
 #: In tables of that size: a larger one is cut.
 LARGEST_UNCUT = 2.5
 # Each column of each table costs some Python, so a table of many columns is larger.
-_COLUMN_BYTES = 16 << 10
+_USUAL_COLUMNS = 1024
 _MOST_GROWTH = 4
 #: What the streams that are read ahead may hold between their steps.
 _OPEN_STREAMS_BYTES = 96 << 20
 
 
 def table_bytes(columns: int) -> int:
-    return min(max(columns * _COLUMN_BYTES, TABLE_BYTES), _MOST_GROWTH * TABLE_BYTES)
+    return int(TABLE_BYTES * min(max(columns / _USUAL_COLUMNS, 1), _MOST_GROWTH))
 
 
 def decoded_bytes(table: pa.Table) -> int:
@@ -67,9 +67,9 @@ def regrouped(tables: Iterable[pa.Table]) -> Tables:
 
 
 @contextmanager
-def _threads() -> Iterator[ThreadPoolExecutor]:
+def _threads(count: int) -> Iterator[ThreadPoolExecutor]:
     """The threads end with the block, so a later fork is safe."""
-    pool = ThreadPoolExecutor(thread_count(), thread_name_prefix="fastframe-read")
+    pool = ThreadPoolExecutor(count, thread_name_prefix="fastframe-read")
     try:
         yield pool
     finally:
@@ -83,7 +83,7 @@ def map_ahead(function: Callable[[Item], Result], items: Iterable[Item]) -> Gene
     if len(first) < 2:
         yield from map(function, first)
         return
-    with _threads() as pool:
+    with _threads(thread_count()) as pool:
         running = deque(pool.submit(function, first.pop(0)) for _ in range(2))
         for item in items:
             running.append(pool.submit(function, item))
@@ -93,13 +93,14 @@ def map_ahead(function: Callable[[Item], Result], items: Iterable[Item]) -> Gene
             yield running.popleft().result()
 
 
-def chain_ahead(streams: Iterable[Tables], stream_bytes: int = 1) -> Tables:
+def chain_ahead(streams: Iterable[Tables], stream_bytes: int = 1, least_threads: int = 1) -> Tables:
     """The tables of one stream after another. The next few streams are each read one step ahead."""
     streams = iter(streams)
-    most = max(min(thread_count() + 1, _OPEN_STREAMS_BYTES // max(stream_bytes, 1)), 1)
+    threads = max(thread_count(), least_threads)
+    most = max(min(threads + 1, _OPEN_STREAMS_BYTES // max(stream_bytes, 1)), 1)
     running: deque[tuple[Tables, Future[tuple[list[pa.Table], bool]]]] = deque()
     try:
-        with _threads() as pool:
+        with _threads(threads) as pool:
             while True:
                 for stream in itertools.islice(streams, most - len(running)):
                     running.append((stream, pool.submit(_step, stream)))

@@ -21,6 +21,7 @@ from fastframe.sources.joining import JoinedColumn
 from fastframe.sources.names import NameIndex, listing
 from fastframe.sources.partitions import partition_values
 from fastframe.sources.pieces import Tables, chain_ahead
+from fastframe.sources.remote.service import concurrently
 from fastframe.sources.sections import Section
 
 
@@ -61,8 +62,12 @@ class _Share:
 
 
 class SeveralFiles(Source):
-    def __init__(self, parts: Sequence[Source], partitions: Sequence[Mapping[str, str | None]]) -> None:
+    def __init__(
+        self, parts: Sequence[Source], partitions: Sequence[Mapping[str, str | None]], at_once: int = 1
+    ) -> None:
         self._parts = parts
+        #: Above 1 for small remote objects, where the wait for each is what takes the time.
+        self._at_once = at_once
         self._partitions = partitions
         self._lengths = [0] * len(parts)
         #: The source that this was cut from. The types are those of all of its rows.
@@ -171,7 +176,8 @@ class SeveralFiles(Source):
         shares = self._shares(columns)
         # A CSV file keeps every core busy by itself, but a small or narrow Parquet file does not.
         cells = sys.maxsize if self.typed else 0
-        tables = threaded_map(lambda at: self._parts[at].read(shares[at].asked), range(len(shares)), cells)
+        each = concurrently if self._at_once > 1 else partial(threaded_map, cells=cells)
+        tables = each(lambda at: self._parts[at].read(shares[at].asked), range(len(shares)))
         self._lengths = [table.num_rows for table in tables]
         # Joining whole tables spares Python's work for each column of each file.
         alike = all(one is self._spellings[0] for one in self._spellings)
@@ -200,7 +206,10 @@ class SeveralFiles(Source):
             return
         shares, joined, schema = self._plan(columns)
         streams = (share.fitted(self._counted(at, share), joined, schema) for at, share in enumerate(shares))
-        yield from chain_ahead(streams) if self.typed else (table for own in streams for table in own)
+        if self.typed:
+            yield from chain_ahead(streams, least_threads=self._at_once)
+        else:
+            yield from (table for own in streams for table in own)
 
     def sections(self, columns: Mapping[str, Want]) -> list[Section]:
         self._learn_from_metadata(columns)

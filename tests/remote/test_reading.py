@@ -70,6 +70,21 @@ def test_fsspec(s3, client, name):
     assert ff.Dataset(uri, "id", cache=True, storage_options=options)[:].tolist() == FRAME["id"].tolist()
 
 
+def test_nested_columns_and_row_groups_too_large_to_hold(s3, monkeypatch):
+    table = pa.table(
+        {"l": [[at] * (at % 3) for at in range(3000)], "s": [{"a": str(at)} for at in range(3000)]}
+    )
+    uri = s3.put("t.parquet", table.append_column("x", [FRAME["x"][:3000]]), row_group_size=2000)
+    monkeypatch.setattr("fastframe.sources.pieces.TABLE_BYTES", 2000)
+    monkeypatch.setattr("fastframe.sources.parquet._PAGE_BYTES", 5000)
+    source = open_source(uri, storage_options=s3.options)
+    read = pa.concat_tables(source.scan(dict.fromkeys(source.names, Want.NATURAL)))
+    assert read.to_pydict() == {**table.flatten().to_pydict(), "x": FRAME["x"][:3000].tolist()}
+    s3.spoil = lambda request: 403 if request.is_read else None
+    with pytest.raises(ff.DataError, match="t.parquet: it cannot be fetched"):
+        source.read({"l": Want.NATURAL})
+
+
 def test_the_options_of_pandas_and_of_pyarrow(s3, monkeypatch):
     uri, host = s3.put("t.parquet", pa.table({"a": [1]})), s3.url.removeprefix("http://")
     login, region = uri.replace("//", "//mine:a%2Fb@"), {"region_name": "eu-west-1"}
@@ -122,8 +137,13 @@ def test_folders_and_globs_mean_what_they_do_on_a_disk(s3, tmp_path, extra):
     s3.put("t/y=2/", b"")
     s3.put("t2/0.csv", b"n\n-1\n")
     reading = {"storage_options": s3.options | extra}
-    for pattern in ["t", "t/*.csv", "t/y=*/*.csv", "t/**/?.csv", "t/y=1*", "t/_temp*/*", "t/a[1]"]:
+    # Each connection through s3fs takes half a second.
+    for pattern in ["t", "t/y=1*"] + ["t/*.csv", "t/y=*/*.csv", "t/**/?.csv", "t/_temp*/*", "t/a[1]"] * (
+        not extra
+    ):
         assert table_of(f"{s3.root}/{pattern}", **reading) == table_of(f"{tmp_path}/{pattern}"), pattern
+    if extra:
+        return
     mixed = [f"{s3.root}/t2/", tmp_path / "t/top.csv", f"{s3.root}/t/y=2/part-2.csv", f"{s3.root}/t2/"]
     assert ff.as_tensor(mixed, "n", **reading).tolist() == [-1, 6, 1, -1]
     for missing in ["t/no.csv", "t/*.parquet", "no/*"]:
@@ -177,6 +197,12 @@ def test_many_objects_are_listed_once_and_opened_together(s3):
     listings = [one for one in s3.requests if "list-type" in one.query and "max-keys=1&" not in one.query]
     assert len(listings) == 1
     assert sum(request.is_read for request in s3.requests) == 12 + 1
+    s3.spoil = lambda request: None
+    source = open_source(f"{s3.root}/t/", storage_options=s3.options)
+    seen.clear()
+    s3.spoil = wait_for_all
+    assert pa.concat_tables(source.scan({"v": Want.NATURAL}))["v"].to_pylist() == list(range(12))
+    assert not together.broken
 
 
 @pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")

@@ -99,13 +99,16 @@ def test_skipped_partitions_still_give_their_columns_and_types(tmp_path, write):
         ff.Dataset(tmp_path, ff.Label("w"), filter=pc.field("k") == "2")
 
 
-def test_null_counts(tmp_path):
+@pytest.mark.parametrize("most_parsed", [0, 100])
+def test_null_counts(tmp_path, monkeypatch, most_parsed):
+    monkeypatch.setattr("fastframe.sources.parquet._MOST_PARSED_CHUNKS", most_parsed)
     table = pa.table({"full": [1, 2], "gap": [1, None], "s": [{"a": 1}, None], "once": [1, 2]})
     (tmp_path / "k=1").mkdir()
     pq.write_table(table, tmp_path / "k=1/0.parquet", row_group_size=1)
     pq.write_table(table.drop_columns("once"), tmp_path / "k=1/1.parquet")
     source = open_source(tmp_path)
     assert list(filter(source.is_complete, source.names)) == ["full", "k"]
+    assert ff.as_tensor(tmp_path, "full", filter=pc.field("gap") == 1).tolist() == [1, 1]
     assert not open_source(io.BytesIO(written(table, write_statistics=False))).is_complete("gap")
 
 

@@ -98,11 +98,10 @@ class _Search:
         return path[len(self._root) :].removeprefix("/").split("/")
 
     def _name_of(self, parts: Sequence[str]) -> str:
-        name, chained, outer = (
-            self._name.partition("::") if "://" in self._name.split("::")[0] else (self._name, "", "")
-        )
+        # In a chain, the path is in the first link that has one.
+        name = next(link for link in self._name.split("::") if "://" in link)
         root = name.rstrip("/").rsplit("/", len(self._pattern))[0]
-        return "/".join([root, *parts]) + chained + outer
+        return self._name.replace(name, "/".join([root, *parts]), 1)
 
     def _listed(self, path: str) -> Listed:
         parts = self._below_root(path)

@@ -21,6 +21,12 @@ Result = TypeVar("Result")
 _ARROW_SCHEMES = ("gs", "gcs", "abfs", "abfss", "hdfs", "viewfs")
 # Requests wait for the network and not for a core.
 _MOST_REQUESTS = 32
+_BYTES_AT_ONCE = 16 << 20
+
+
+def objects_at_once(largest: int) -> int:
+    """How many objects of up to this size to read together, in little memory."""
+    return min(_BYTES_AT_ONCE // max(largest, 1), _MOST_REQUESTS)
 
 
 def concurrently(request: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
@@ -63,7 +69,10 @@ class Service:
             return ArrowClient(FileSystem.from_uri(self._uri)[0])
         from fsspec.core import url_to_fs
 
-        filesystem, _ = url_to_fs(self._uri, **{"skip_instance_cache": True, **self._options})
+        options = {"skip_instance_cache": True, **self._options}
+        if self._address.is_web:  # Or a range would count compressed bytes.
+            options["headers"] = {"Accept-Encoding": "identity", **(self._options.get("headers") or {})}
+        filesystem, _ = url_to_fs(self._uri, **options)
         return WebClient(filesystem) if self._address.is_web else FsspecClient(filesystem)
 
     def _client(self) -> Client:
