@@ -75,4 +75,5 @@ def test_usage_stays_flat(kind, rounds, tmp_path, monkeypatch):
     # One object for each round would pass the limit on blocks, and one slab that on resident memory.
     assert growth.pop("Python blocks") < rounds
     assert growth.pop("resident bytes") < 16e6
+    assert growth.pop("threads") <= pa.cpu_count()  # Arrow starts its pool's threads as it needs them.
     assert max(growth.values()) <= 0
