@@ -98,14 +98,19 @@ def count_rows(spans: Iterable[Span]) -> int:
 
 @dataclass(frozen=True)
 class Windows:
-    """One epoch. With no `seed` and one lane, rows come in the source's order."""
+    """One epoch. With no `seed`, rows come in the source's order."""
 
     section_rows: Sequence[int]
     row_bytes: Sequence[float]
     window_bytes: int
-    lanes: int
+    #: How many sections may be open at once.
+    readers: int
     seed: int | None
     epoch: int
+
+    @property
+    def lanes(self) -> int:
+        return 1 if self.seed is None else self.readers
 
     def _shuffled(self, spans: list[Span], *place: int) -> list[Span]:
         if self.seed is None:

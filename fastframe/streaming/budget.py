@@ -16,8 +16,8 @@ from fastframe.store.store import Store
 # The buffer holds the window in use, the next, that one's lists while they are joined, and the readers.
 _WINDOWS_IN_BUFFER = 4
 _UNSHUFFLED_BYTES = 64_000_000
-# A reader holds a page and a dictionary of each column, and a descriptor.
-_COLUMN_READER_BYTES = 1_500_000
+# A reader holds a page and a dictionary of each column, both as they were stored and decoded.
+_COLUMN_READER_BYTES = 2_000_000
 _SPARE_READER_BYTES = 64_000_000
 _MOST_LANES = 64
 _PROBED_SECTIONS = 4
@@ -70,7 +70,7 @@ class Budget:
         self._row_bytes = [fixed + _coarse(swell * _source_row_bytes(section)) for section in sections]
         largest = max(section.nbytes for section in sections)
         is_whole = any(probe.held_bytes > max(probe.section.nbytes // 2, 1 << 20) for probe in probes)
-        reader_bytes = largest if is_whole else min(largest, _COLUMN_READER_BYTES * columns)
+        reader_bytes = largest if is_whole else min(2 * largest, _COLUMN_READER_BYTES * columns)
         lanes = (buffer // _WINDOWS_IN_BUFFER + _SPARE_READER_BYTES) / _coarse(max(reader_bytes, 1))
         self._lanes = max(1, min(int(lanes), _MOST_LANES))
         facts = np.array([*self._section_rows, *self._row_bytes, self._lanes, buffer], "<f8")
@@ -80,8 +80,8 @@ class Budget:
     def windows(self, seed: int | None, epoch: int, sharers: int = 1) -> Windows:
         """For one of the processes that share the buffer."""
         size = self.buffer // _WINDOWS_IN_BUFFER // sharers
-        size, lanes = (min(size, _UNSHUFFLED_BYTES), 1) if seed is None else (size, self._lanes // sharers)
-        return Windows(self._section_rows, self._row_bytes, size, max(lanes, 1), seed, epoch)
+        size = min(size, _UNSHUFFLED_BYTES) if seed is None else size
+        return Windows(self._section_rows, self._row_bytes, size, max(self._lanes // sharers, 1), seed, epoch)
 
 
 def table_bytes(windows: Windows) -> int:

@@ -11,12 +11,12 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
 import numpy as np
+import pyarrow as pa
 
 from fastframe.fields.conforming import Likeness
 from fastframe.fields.cursor import Cursor
 from fastframe.fields.encoding import Encoding
 from fastframe.order.windows import Span, Window, Windows, count_rows, picked
-from fastframe.parallel import threaded_map
 from fastframe.sources import Source
 from fastframe.store.store import Store, aligned_zeros
 from fastframe.streaming import budget
@@ -48,13 +48,15 @@ class Feed:
         self.packer = Packer(source, self.parts, encoding, likeness)
         sections = self.parts.sections
         self.rows = sum(section.rows for section in sections)
-        probes = threaded_map(self._probe, budget.probed(len(sections)), self.rows * len(source.names))
+        probes = list(map(self._probe, budget.probed(len(sections))))
         #: The first few rows.
         self.head = probes[0].store
         # Taken now, so that a state can still be saved once the source has failed.
         marks = [View(probe.store, encoding).fingerprint(np.arange(probe.store.rows)) for probe in probes]
         self.fingerprint = hashlib.sha256("".join(marks).encode()).hexdigest()[:16]
         self.budget = Budget(buffer, sections, len(likeness.wants.first), probes)
+        # Arrow keeps what this thread has freed, and other threads do the reading.
+        pa.default_memory_pool().release_unused()
 
     def _probe(self, at: int) -> Probe:
         section = self.parts.sections[at]
@@ -88,7 +90,7 @@ class _Reading:
 
     def __init__(self, feed: Feed, order: Windows, stop: threading.Event) -> None:
         self._feed, self._order = feed, order
-        self._reader = SpanReader(feed.parts, budget.table_bytes(order), stop)
+        self._reader = SpanReader(feed.parts, budget.table_bytes(order), order.readers, stop)
         self._blocks = [feed.head.records[:0]] * 2
 
     def all(self, windows: Iterator[Window]) -> Generator[Loaded, None, None]:

@@ -107,7 +107,7 @@ class Packer:
 
         def run(at: int) -> None:
             start = starts[at]
-            with contextlib.closing(_chained(reader.tables(tasks[at]))) as tables:
+            with reader.turn, contextlib.closing(_chained(reader.tables(tasks[at]))) as tables:
                 for table in tables:
                     with self._blaming(spans, start):
                         piece = self._pack_table(table, records[start : start + len(table)], like)

@@ -86,8 +86,10 @@ class Parts:
 class SpanReader:
     """Different spans may be read on different threads."""
 
-    def __init__(self, parts: Parts, table_bytes: int, stop: threading.Event) -> None:
+    def __init__(self, parts: Parts, table_bytes: int, readers: int, stop: threading.Event) -> None:
         self._parts, self._table_bytes, self._stop = parts, table_bytes, stop
+        #: Held by each thread while it reads, so that more cores take no more memory.
+        self.turn = threading.Semaphore(readers)
         self._open: dict[tuple[int, int], Cursor] = {}
 
     def tables(self, spans: Iterable[Span]) -> Tables:

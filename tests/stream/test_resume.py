@@ -1,14 +1,17 @@
 import json
-from itertools import islice
+from itertools import islice, pairwise
 from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 from order.cases import flat, sequence
 from stream.cases import listed, numbered, write
 
 import fastframe as ff
+from fastframe.order.windows import Deal, Windows, as_array
 
 pytestmark = pytest.mark.one_backend
 
@@ -111,3 +114,30 @@ def test_too_few_rows_left_for_the_new_ranks(tmp_path):
     stream = numbered(tmp_path, [10])
     with pytest.raises(ValueError, match="drop_last"):
         ranks(stream, 3, take(ranks(stream, 1), 2)[1])
+
+
+@given(
+    sections=st.lists(st.tuples(st.integers(1, 60), st.sampled_from([8, 8, 200])), min_size=1, max_size=12),
+    window_bytes=st.integers(1, 2000),
+    lanes=st.integers(1, 9),
+    seed=st.none() | st.integers(-5, 5),
+    turns=st.lists(
+        st.tuples(st.integers(1, 4), st.integers(2, 6), st.booleans(), st.integers(1, 6)), max_size=3
+    ),
+)
+def test_any_history_of_deals_gives_each_row_once(sections, window_bytes, lanes, seed, turns):
+    order, seen, deals = Windows(*zip(*sections, strict=True), window_bytes, lanes, seed, 0), [], []
+    every_row = [(section, row) for section, (rows, _) in enumerate(sections) for row in range(rows)]
+    for world, batch_size, drop_last, steps in [*turns, (1, 3, False, 1000)]:
+        deal = Deal(world, batch_size, drop_last)
+        if len(every_row) - len(seen) < world * batch_size * (steps + 1) and steps < 1000:
+            continue
+        for rank in range(world):
+            batches = []
+            for window in order.plan([*deals, deal], rank):
+                rows = [(span.section, row) for span in window.spans for row in as_array(span.rows).tolist()]
+                shuffled = [rows[at] for at in window.order()]
+                batches += [shuffled[start:stop] for start, stop in pairwise(window.bounds)]
+            seen += flat(batches[:steps])
+        deals.append(deal._replace(steps=steps))
+    assert sorted(seen) == every_row
