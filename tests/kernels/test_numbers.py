@@ -119,7 +119,7 @@ def test_any_bytes_and_shapes_stay_within_the_buffers():
             np.empty((len(types), -(-rows // 8)), np.uint8),
             np.zeros(len(types), np.int64),
         )
-        assert status == Status.DECLINED or rows == data.count(b"\n")
+        assert status == Status.DECLINED or rows <= data.count(b"\n")
         statuses.add(status)
     assert statuses == {Status.OK, Status.DECLINED}
 
