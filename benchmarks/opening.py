@@ -13,6 +13,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pyarrow.csv
 import pyarrow.parquet as pq
 import torch
@@ -86,6 +87,29 @@ def _first_open(bench: Bench, path: Path, rows: int, target: float) -> dict[str,
     return others
 
 
+def _text_and_quotes(bench: Bench, path: Path) -> None:
+    """Numbers beside quoted categories and free text, which has commas and quotes of its own."""
+    random, rows = np.random.default_rng(0), int(1_000_000 * bench.scale)
+    numbers = {name: random.normal(100, 30, rows).round(2) for name in ("price", "weight", "distance")}
+    towns = np.array([f"Town {at}, County {at % 40}" for at in range(2000)])
+    notes = np.array([f'Parcel {at} is marked "fragile", so leave it with a neighbour' for at in range(500)])
+    texts = {"town": random.choice(towns, rows), "note": random.choice(notes, rows)}
+    pyarrow.csv.write_csv(pa.table(numbers | texts), path)
+    fields = (list(numbers), ff.Categorical(list(texts)))
+
+    def by_pandas(path: Path) -> list[torch.Tensor]:
+        frame = pd.read_csv(path)
+        codes = np.stack([pd.factorize(frame[name], sort=True)[0] + 1 for name in texts], axis=1)
+        return [torch.from_numpy(np.array(frame[list(numbers)], np.float32, order="C")), torch.tensor(codes)]
+
+    def ours() -> Any:
+        return next(iter(ff.Loader(ff.Dataset(path, fields, cache=False), BATCH_SIZE, shuffle=True)))
+
+    require_equal(ff.Dataset(path, fields, cache=False)[:], tuple(by_pandas(path)))
+    others = {"pandas to tensors": partial(_first_batch, by_pandas, path)}
+    bench.race("CSV with text and quotes to first batch, no cache", ours, others, rows, target=1)
+
+
 def _reopen(path: Path) -> Took:
     """In a new process, after its imports."""
     command = [sys.executable, "-c", _REOPEN, str(path), str(path.parent / "cache")]
@@ -101,4 +125,5 @@ def run(bench: Bench) -> None:
         del table
         others = _first_open(bench, csv, rows, target=2)
         bench.race("clicks CSV again, from the cache", partial(_reopen, csv), others, rows, target=20)
+        _text_and_quotes(bench, folder / "parcels.csv")
         _first_open(bench, parquet, rows, target=1.5)
