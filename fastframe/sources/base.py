@@ -48,6 +48,8 @@ class Source(ABC):
     bounded: bool = False
     #: How many blocks of rows `bounds` describes, where it can.
     blocks: int | None = None
+    #: Roughly what `pieces` holds by reading ahead on threads of its own.
+    ahead_bytes: int = 0
 
     @abstractmethod
     def read(self, columns: Mapping[str, Want]) -> pa.Table:

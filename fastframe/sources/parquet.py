@@ -39,6 +39,8 @@ _MOST_FETCHED = 4
 _PAGE_BYTES = 1 << 20
 #: In all the footers of a source. Each takes a kilobyte.
 _MOST_PARSED_CHUNKS = 50_000
+#: Typical, from the size of pages to that of their values.
+_DECODED_GROWTH = 3
 _VALUE_BYTES = {"BOOLEAN": 1, "INT32": 4, "FLOAT": 4}
 
 
@@ -66,6 +68,7 @@ class ParquetFile(LeafSource):
         #: The row groups that are read.
         self._groups: Sequence[int] = range(len(self._footer.rows))
         self.blocks = len(self._groups)
+        self.ahead_bytes = _DECODED_GROWTH * sum(self._footer.bytes[: thread_count() + 1]) * (self.blocks > 1)
 
     def be_one_of(self, files: int) -> None:
         if self._footer.chunks * files > _MOST_PARSED_CHUNKS:

@@ -207,7 +207,7 @@ class SeveralFiles(Source):
         shares, joined, schema = self._plan(columns)
         streams = (share.fitted(self._counted(at, share), joined, schema) for at, share in enumerate(shares))
         if self.typed:
-            yield from chain_ahead(streams, least_threads=self._at_once)
+            yield from chain_ahead(streams, max(part.ahead_bytes for part in self._parts), self._at_once)
         else:
             yield from (table for own in streams for table in own)
 
