@@ -44,11 +44,6 @@ class Ragged:
         self.values = values if isinstance(values, Ragged) else values.contiguous()
         self.offsets, self.axis, self._max_length = offsets, axis, None
 
-    def __setstate__(self, state: tuple[None, dict[str, Any]]) -> None:
-        """The safe loader of torch 2.5 cannot fill slots by itself."""
-        for name, value in state[1].items():
-            setattr(self, name, value)
-
     @property
     def lengths(self) -> torch.Tensor:
         return self.offsets.diff()
