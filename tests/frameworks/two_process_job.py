@@ -15,6 +15,7 @@ from frameworks import hugging_face, lightning_module
 from frameworks.lightning_module import DATA, LOADERS, STOCK_LOADERS, Recording, fit, save_every_step
 from lightning.fabric import Fabric
 from order.cases import SAMPLERS, ids
+from stream.trainers import under_trainer_and_lightning
 from torchdata.stateful_dataloader import StatefulDataLoader
 
 import fastframe as ff
@@ -88,6 +89,7 @@ def main(folder):
         "accelerate": under_accelerate(),
         "torchdata": under_torchdata(),
         "trainer": under_trainer(folder),
+        "stream": under_trainer_and_lightning(folder, RANK, **DDP),
     }
     (folder / f"{RANK}.json").write_text(json.dumps(seen))
     dist.destroy_process_group()

@@ -39,7 +39,7 @@ CASES = {
     "many row groups": (numbers, 100, 100),
     "lists in one row group": (lists, 1, 100),
     # It looks as if it fits in one window, which is then decoded again for each part that does fit.
-    "long text after short": (lambda: text([1, DECODED // 10_000], (np.arange(11_000) >= 1000) * 1), 1, 6),
+    "long text after short": (lambda: text([1, DECODED // 10_000], (np.arange(11_000) >= 1000) * 1), 1, 2),
 }
 
 

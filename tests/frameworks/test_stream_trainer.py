@@ -1,5 +1,3 @@
-"""On one process. Two are in `frameworks/test_two_processes.py`, which has them running anyway."""
-
 import pyarrow as pa
 import pytest
 from frameworks.hugging_face import ROWS, TABLE, Recording
