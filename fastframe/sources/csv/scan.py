@@ -84,6 +84,9 @@ class Block:
         quotes = np.flatnonzero(array == ord(dialect.quote))
         # Most often they simply come in pairs around cells, which is much quicker to confirm.
         opens, closes = quotes[::2].copy(), quotes[1::2] + 1
+        doubled = np.flatnonzero(opens[1:] == closes[: len(opens) - 1])
+        if len(doubled):
+            opens, closes = np.delete(opens, doubled + 1), np.delete(closes, doubled)
         if dialect.is_edge.take(array.take(opens - 1)).all():
             return cls(data, line, dialect, opens, closes)
         starts, stops = _runs(quotes)
@@ -113,7 +116,8 @@ class Block:
         """Those of the positions that lie outside every quoted cell."""
         if not len(self.opens):
             return positions
-        return positions[self.opens.searchsorted(positions) == self.closes.searchsorted(positions, "right")]
+        latest_close = np.concatenate([[0], self.closes, [len(self.data) + 1]])
+        return positions[latest_close.take(self.opens.searchsorted(positions)) <= positions]
 
     def head(self, size: int, end: Position | None) -> Block:
         cells = self.opens.searchsorted(size)
