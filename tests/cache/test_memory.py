@@ -16,6 +16,7 @@ from fastframe import machine
 from fastframe.building import workspace
 from fastframe.cache import opening
 from fastframe.sizes import parse_size, spell_size
+from fastframe.sources import pieces
 
 
 def test_auto_goes_by_the_size_of_the_files(source, monkeypatch):
@@ -44,8 +45,8 @@ def test_no_memory_and_no_cache_is_a_clear_error(source, monkeypatch):
 @linux_only
 @pytest.mark.one_backend
 def test_data_ten_times_what_the_process_may_allocate(tmp_path):
-    """A tiny file, so that `cache="auto"` must find out. At full scale, pieces have their real size."""
-    room = int(40e6 * min(max(SCALE, 1), 8))
+    """A tiny file, so that `cache="auto"` must find out. From a scale of 8, pieces have their real size."""
+    room, piece = (320 * 10**6, pieces.TABLE_BYTES) if SCALE >= 8 else (64 * 10**6, 1 << 20)
     path, rows = tmp_path / "tiny.parquet", room // 320
     with pq.ParquetWriter(path, pa.schema([(name, pa.float64()) for name in "abcd"])) as writer:
         for group in range(100):
@@ -56,7 +57,7 @@ def test_data_ten_times_what_the_process_may_allocate(tmp_path):
         import os, resource, threading, psutil, torch, pyarrow.compute as pc, fastframe as ff
         os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:2])
         threading.stack_size(1 << 20)
-        ff.sources.pieces.TABLE_BYTES = {room // 20}
+        ff.sources.pieces.TABLE_BYTES = {piece}
         ff.building.workspace._ALWAYS_AVAILABLE = {room // 10}
         fields = ff.Numeric(..., dtype=torch.float64)
 
