@@ -23,9 +23,9 @@ def test_quoted_line_breaks_survive_every_block_edge(size, monkeypatch):
 
 
 def test_many_multi_line_cells():
-    content = "n,text\n" + "".join(f'{row},"first {row}\r\nsecond"\n' for row in range(200_000))
+    content = "n,text\n" + "".join(f'{row},"first {row}\r\nsecond"\n' for row in range(240_000))
     assert len(content) > blocks.BLOCK_BYTES
-    assert read(content)["text"] == [f"first {row}\r\nsecond" for row in range(200_000)]
+    assert read(content)["text"] == [f"first {row}\r\nsecond" for row in range(240_000)]
 
 
 def test_a_row_longer_than_a_block(monkeypatch):

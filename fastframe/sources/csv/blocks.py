@@ -13,7 +13,7 @@ from fastframe.sources.csv.scan import Block
 from fastframe.sources.csv.text import MAX_ROW_BYTES, Chunk, Span, Text, count_lines, mark_line_ends
 
 #: Smaller blocks spend more time in Python, and larger ones fall out of the processor's cache.
-BLOCK_BYTES = 3 << 20
+BLOCK_BYTES = 6 << 20
 #: pyarrow has a fixed cost for each column of each block, so wide tables get larger blocks.
 BYTES_PER_COLUMN = 2 << 10
 _QUOTE_REMEDY = "Mend the quote, or pass quoting=3 if quotes are ordinary characters in this file."
