@@ -76,6 +76,9 @@ class Encoding:
         encoding = cls(saving.load_form(document["features"]), label, types)
         if len({part.key for part in encoding.parts()}) < sum(1 for _ in encoding.parts()):
             raise ValueError("two fields have the same key")
+        # A padding mask is left out: it only counts its sequence's values, so its copy is never fitted.
+        if any(coding.vocabulary is None for part in encoding.parts() for coding in _codings(part)):
+            raise ValueError("a field of ids has no vocabulary")
         if unknown := {name for name, _ in encoding.root.uses()} - types.keys():
             raise ValueError(f"no type is given for the columns {sorted(unknown)}")
         return encoding

@@ -125,8 +125,8 @@ def _is_consistent(entry: Any) -> bool:
             )
             fitted = entry.needs_fit and len(scaling.fill) == entry.width if scaling else not entry.needs_fit
             return known and fitted and 0 < len(entry.columns) == len(entry.shapes)
-        case Coding(vocabulary=vocabulary, buckets=buckets, sep=sep):
-            return vocabulary is not None and sep != "" and (buckets is None or 0 < buckets <= MAX_BUCKETS)
+        case Coding(buckets=buckets, sep=sep):
+            return sep != "" and (buckets is None or 0 < buckets <= MAX_BUCKETS)
         case Ids(codings=codings):
             return len({(coding.is_label, coding.buckets) for coding in codings}) == 1
         case Dense(parts=parts, cell=cell):

@@ -197,3 +197,14 @@ def test_repr_shows_rows_fields_and_memory_and_escapes_html():
     assert "batch['<b>']: float32 [batch, 2]" in repr(dataset)
     assert "<b>" not in dataset._repr_html_()
     assert "&lt;b&gt;" in dataset._repr_html_()
+
+
+@pytest.mark.parametrize("ids", [ff.Categorical("tags", sep=" "), ff.Label("tags", sep=" ")])
+def test_the_mask_of_a_sequence_of_ids_is_saved_and_cached(tmp_path, ids):
+    (path := tmp_path / "tags.csv").write_text("tags,y\np q,0\nq,1\n")
+    dataset = ff.Dataset(path, (ff.Sequence(ids, pad=0), ff.Mask("tags")), cache=tmp_path / "cache")
+    assert dataset[:][1].tolist() == [[True, True], [True, False]]
+    dataset.schema.save(tmp_path / "schema.json")
+    loaded = ff.Schema.load(tmp_path / "schema.json")
+    assert loaded == dataset.schema
+    assert_same(loaded.encode(path), dataset[:])
