@@ -80,8 +80,10 @@ struct Slot {
   std::uint32_t length;
 };
 
+enum CellKind : Index { kInteger, kFloat, kText };
+
 struct NumberColumn {
-  Index position, is_float;
+  Index position, kind;
 };
 
 struct ParseNumbers {

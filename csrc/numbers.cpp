@@ -178,11 +178,15 @@ bool is_missing(const Byte* from, const Byte* stop, const Integers& marks) {
   return std::find(marks.data, marks.data + marks.size, key) != marks.data + marks.size;
 }
 
+FF_INLINE const Byte* end_of_cell(const Byte* from, const Byte* next) {
+  const Byte* stop = next - 1;
+  return *stop == '\n' ? stop - (stop > from && stop[-1] == '\r') : stop;
+}
+
 template <class T>
 FF_INLINE bool convert_cell(const ParseNumbers& task, Index column, Index row, const Offset* starts,
                             bool has_reach) {
-  const Byte *from = task.text + starts[0], *stop = task.text + starts[1] - 1;
-  if (*stop == '\n') stop -= stop > from && stop[-1] == '\r';
+  const Byte *from = task.text + starts[0], *stop = end_of_cell(from, task.text + starts[1]);
   Byte* const values = task.values.data + column * task.values.stride;
   const Word is_negative = *from == '-';
   T quick, careful;
@@ -226,13 +230,25 @@ bool convert(const ParseNumbers task, Index column, const Offset* starts, Index 
   return true;
 }
 
+// Text is only located, so that a few words among the numbers do not send a block the slow way.
+bool locate(const ParseNumbers task, Index column, const Offset* starts, Index row, Index stop, bool) {
+  Byte* const spans = task.values.data + column * task.values.stride;
+  for (Index cell = task.columns[column].position; row < stop; ++row, cell += task.width) {
+    const Byte* from = task.text + starts[cell];
+    store(spans, 2 * row, starts[cell]);
+    store(spans, 2 * row + 1, static_cast<Offset>(end_of_cell(from, task.text + starts[cell + 1]) - from));
+  }
+  return true;
+}
+
 bool convert_rows(const ParseNumbers& task, const Offset* starts, Index first_row, Index rows) {
   // There are as many line ends as rows, so if each row has one in its place, there is none elsewhere.
   for (Index row = 1; row <= rows; ++row)
     if (task.text[starts[row * task.width] - 1] != '\n') return false;
   const bool has_reach = starts[0] >= kReach && starts[rows * task.width] + kReach <= task.size;
   for (Index column = 0; column < task.values.count; ++column) {
-    const auto convert_column = task.columns[column].is_float ? convert<double> : convert<Word>;
+    const Index kind = task.columns[column].kind;
+    const auto convert_column = kind == kText ? locate : kind == kFloat ? convert<double> : convert<Word>;
     if (!convert_column(task, column, starts, first_row, first_row + rows, has_reach)) return false;
   }
   return true;

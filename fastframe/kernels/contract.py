@@ -154,10 +154,11 @@ class Kernels(Protocol):
     ) -> int:
         """Read unquoted lines of `width` cells exactly as pyarrow would, or return `DECLINED`.
 
-        `columns` has int64 pairs: a position in the line, and whether it holds float64 and not int64. Each
-        fills a row of `values`, whose length must be the number of LFs, CRLFs and lone CRs in `text`. A cell
-        among `marks` (each the byte 1 and then up to seven, as a big-endian int64) gives zero, clears its bit
-        in the column's row of `present`, and adds to its `gaps`. `scratch` is uint32, for a few lines' cells.
+        `columns` has int64 pairs: a position in the line, and 0 for int64, 1 for float64 or 2 for text, which
+        gives its start and length as two uint32. Each fills a row of `values`, whose length must be the
+        number of LFs, CRLFs and lone CRs in `text`. A number among `marks` (each the byte 1 and then up to
+        seven, as a big-endian int64) gives zero, clears its bit in the column's row of `present`, and adds to
+        its `gaps`. `scratch` is uint32, for a few lines' cells.
         """
 
     def permute(self, size: int, keys: np.ndarray, start: int, out: np.ndarray, /) -> None:

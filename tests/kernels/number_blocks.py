@@ -13,7 +13,7 @@ from fastframe.sources.csv.parse import read_by_arrow
 from fastframe.sources.csv.plain import read_plain
 from fastframe.sources.csv.scan import Block, Dialect
 
-INT, FLOAT = pa.int64(), pa.float64()
+KINDS = INT, FLOAT, TEXT = pa.int64(), pa.float64(), pa.string()
 ODD_CELLS = (
     *("+1", "+1.5", "007", "-007", "00", "01.5", "0x1F", "1_000", "1 ", " 1", "1\t", "--1", "1-", "-", "-."),
     *(
@@ -82,13 +82,13 @@ LONG = {
 def random_block(random, short=False):
     """Arguments for `read_both`. Unless `short`, half are damaged in one place."""
     sep, point = random.choice([",.", ",.", "\t.", ";,", "|."])
-    kinds = random.choices([INT, FLOAT, None], k=random.choice([1, 2, 3, 7, 40]))
-    kinds[random.randrange(len(kinds))] = random.choice([INT, FLOAT])
+    kinds = random.choices([*KINDS, None], k=random.choice([1, 2, 3, 7, 40]))
+    kinds[random.randrange(len(kinds))] = random.choice(KINDS)
     rows, gaps = random.choice([1, 2, 9, 30, 600 // len(kinds)]), random.choice([0, 0, 0.2])
 
     def column(kind):
-        if kind is None:
-            return random.choices(["", "word", "é", "007", "1e"], k=rows)
+        if kind in (None, TEXT):
+            return random.choices(["", "word", "é", "007", "1e", "NA", 'a " b' * 9], k=rows)
         write = random.choice(SHORT[kind] + (() if short else LONG[kind]))
         return [
             random.choice(MISSING_MARKS)
@@ -121,6 +121,9 @@ def read_both(data, width, types, sep=",", point="."):
         for position, column in cells.items():
             column.validate(full=True)
             assert column.type == expected[position].type
+            if column.type == TEXT:
+                assert column.equals(expected[position]), (position, data)
+                continue
             assert column.view(INT).equals(expected[position].view(INT)), (position, data)
             reading = parsed_numbers(expected[position])
             assert facts[position] == (reading and reading.facts)

@@ -16,7 +16,7 @@ from fastframe.kernels.contract import Status
 from fastframe.sources import Want, open_source
 from fastframe.sources.csv import blocks, parse
 
-from .number_blocks import FLOAT, INT, ODD_CELLS, random_block, read_both
+from .number_blocks import FLOAT, INT, KINDS, ODD_CELLS, random_block, read_both
 
 pytestmark = pytest.mark.skipif(kernels.backend() != "native", reason="numba leaves every block to pyarrow")
 
@@ -112,7 +112,7 @@ def test_any_bytes_and_shapes_stay_within_the_buffers():
             width,
             ord(sep),
             ord(point),
-            np.array([(at, kind == FLOAT) for at, kind in types.items()], np.int64),
+            np.array([(at, KINDS.index(kind)) for at, kind in types.items()], np.int64),
             np.array([1], np.int64),
             np.empty(random.choice([0, 1, width, width + 1, 33, 100, 5000]), np.uint32),
             np.empty((len(types), rows), np.int64),

@@ -1,4 +1,4 @@
-"""The quick way through a block whose asked cells are all plain numbers. pyarrow's parser defines it."""
+"""The quick way through a block of unquoted text and plain numbers. pyarrow's parser defines it."""
 
 from __future__ import annotations
 
@@ -14,11 +14,13 @@ from fastframe.sources.csv.numbers import facts_of
 from fastframe.sources.csv.scan import Block
 from fastframe.sources.csv.spelling import Facts
 from fastframe.sources.csv.text import as_array
+from fastframe.store.lists import offsets_of, take_spans
 
 #: Columns by their position in a row.
 Cells: TypeAlias = dict[int, pa.Array]
 
-_INT64, _FLOAT64 = pa.int64().id, pa.float64().id
+#: In the order in which the kernel numbers them.
+_KINDS = (pa.int64().id, pa.float64().id, pa.string().id)
 _MARKS = np.array([int.from_bytes(b"\1" + mark.encode(), "big") for mark in MISSING_MARKS], np.int64)
 # The cells listed at a time should stay in the first cache, yet fill a few cache lines of each column.
 _LISTED_CELLS, _LISTED_ROWS = 4096, 32
@@ -32,11 +34,11 @@ class Plain(NamedTuple):
 
 def read_plain(block: Block, width: int, point: str, types: Mapping[int, pa.DataType]) -> Plain | None:
     """The columns at these positions, or `None` if the block holds anything unusual."""
-    integers, floats = ([at for at, kind in types.items() if kind.id == own] for own in (_INT64, _FLOAT64))
-    positions = integers + floats
-    if len(block.opens) or len(positions) < len(types):
+    if len(block.opens):
         return None
-    count, rows = len(positions), block.line_count()
+    integers, floats, texts = ([at for at, kind in types.items() if kind.id == own] for own in _KINDS)
+    numbers, count, rows = integers + floats, len(types), block.line_count()
+    kinds = np.arange(len(_KINDS)).repeat([len(integers), len(floats), len(texts)])
     if rows * width > len(block.data):
         return None
     memory = pa.allocate_buffer(8 * count * rows)
@@ -48,7 +50,7 @@ def read_plain(block: Block, width: int, point: str, types: Mapping[int, pa.Data
         width,
         ord(block.dialect.delimiter),
         ord(point),
-        np.column_stack([positions, np.arange(count) >= len(integers)]).astype(np.int64),
+        np.column_stack([numbers + texts, kinds]).astype(np.int64),
         _MARKS,
         np.empty(_LISTED_CELLS + min(rows, _LISTED_ROWS) * width, np.uint32),
         values,
@@ -57,8 +59,19 @@ def read_plain(block: Block, width: int, point: str, types: Mapping[int, pa.Data
     ):
         return None
     cells: Cells = dict.fromkeys(types)
-    for at, (position, nulls) in enumerate(zip(positions, gaps.tolist(), strict=True)):
+    for at, (position, nulls) in enumerate(zip(numbers, gaps.tolist(), strict=False)):
         buffers = [pa.py_buffer(present[at]) if nulls else None, memory.slice(8 * at * rows, 8 * rows)]
         cells[position] = pa.Array.from_buffers(types[position], rows, buffers, nulls)
-    facts = facts_of(values[: len(integers)]) + facts_of(values[len(integers) :].view(np.float64))
-    return Plain(cells, dict(zip(positions, facts, strict=True)))
+    for position, spans in zip(texts, values[len(numbers) :], strict=True):
+        cells[position] = _texts(block.data, spans.view(np.uint32).reshape(rows, 2))
+    facts = facts_of(values[: len(integers)]) + facts_of(
+        values[len(integers) : len(numbers)].view(np.float64)
+    )
+    return Plain(cells, dict(zip(numbers, facts, strict=True)))
+
+
+def _texts(data: bytes, spans: np.ndarray) -> pa.Array:
+    starts, lengths = spans.T.astype(np.int64, order="C")
+    offsets = offsets_of(lengths).astype(np.int32)
+    joined = take_spans(as_array(data), starts, lengths)
+    return pa.Array.from_buffers(pa.string(), len(spans), [None, pa.py_buffer(offsets), pa.py_buffer(joined)])
