@@ -6,7 +6,7 @@ They wrap it or rebuild it without telling it, so the stack is the only witness.
 from __future__ import annotations
 
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from types import FrameType
 from typing import Any, NamedTuple
 
@@ -77,3 +77,22 @@ def rebuilt_by_lightning() -> Any:
         if frame.f_code.co_name == "_dataloader_init_kwargs_resolve_sampler":
             return frame.f_locals.get("batch_sampler")
     return None
+
+
+def tell_lightning(loader: Any, steps_left: Callable[[], int | None]) -> None:
+    """If Lightning is restoring this loader right now, correct its count of the epoch's steps.
+
+    It ends an epoch by that count, which other devices or another batch size make wrong.
+    """
+    for frame in _frames():
+        if frame.f_code.co_name != "_load_combined_loader_states":
+            continue
+        loop = frame.f_locals["self"]
+        progress, loaders = loop.epoch_loop.batch_progress, loop._combined_loader
+        if loaders.flattened != [loader] or progress.is_last_batch or not (left := steps_left()):
+            return
+        # With `limit_train_batches`, an epoch is a number of steps.
+        if loaders.limits == [len(loader)]:
+            shift = max(len(loader) - left, 0) - progress.current.processed
+            for name, count in progress.current.state_dict().items():
+                setattr(progress.current, name, count + shift)

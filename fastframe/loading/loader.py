@@ -16,7 +16,7 @@ from torch.utils.data import DataLoader, IterableDataset
 from fastframe.dataset import Dataset, collates_plainly, overrides_rows, transform_of, view_of
 from fastframe.device import cuda
 from fastframe.device.transfer import Transfers
-from fastframe.loading import prefetch, ranks
+from fastframe.loading import frameworks, prefetch, ranks
 from fastframe.loading.foreign import ForeignSchedule
 from fastframe.loading.ordered import OrderedSampler
 from fastframe.loading.samplers import BatchSampler
@@ -185,6 +185,7 @@ class Loader(DataLoader[Any]):
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         """Resume from a state, with any world size."""
         self._schedule.load_state_dict(state)
+        frameworks.tell_lightning(self, self._schedule.steps_left)
 
     def __len__(self) -> int:
         return len(self._schedule) if isinstance(self._schedule, StreamSchedule) else super().__len__()

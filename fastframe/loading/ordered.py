@@ -173,6 +173,9 @@ class OrderedSampler(Schedule, Sampler[list[int]]):
         super()._restore(seed, epoch, position)
         self._seed_is_shared = True
 
+    def steps_left(self) -> int | None:
+        return self._steps(self._position, self._epoch).count if self._position else None
+
     def begin(self) -> Pass:
         self._catch_up()
         if self._awaits_group:

@@ -84,6 +84,10 @@ class Schedule(ABC):
         if self._pass is current and self._end is None:
             self._pass = None
 
+    def steps_left(self) -> int | None:
+        """Of an epoch that a state was loaded in the middle of, where that is known."""
+        return None
+
     def state_dict(self) -> dict[str, Any]:
         """A few plain values that say which batch comes next, at any world size."""
         current = self._pass
@@ -106,11 +110,7 @@ class Schedule(ABC):
             raise ValueError(
                 f"the state has version {version}, and this release reads {STATE_VERSION}. Upgrade fastframe"
             )
-        if (
-            version is None
-            or not all(type(state.get(key)) is int for key in keys)
-            or "order" not in state
-        ):
+        if version is None or not all(type(state.get(key)) is int for key in keys) or "order" not in state:
             raise ValueError("this is not the state of a fastframe loader or sampler")
         if state["order"] != (identity := self._identity()):
             raise ValueError(

@@ -150,6 +150,12 @@ class StreamSchedule(Schedule):
             ranks.require_known_rank()
         return StreamPass(self, epoch, self._continued(self._deals, position))
 
+    def steps_left(self) -> int | None:
+        if not 0 < self._position < self._end:
+            return None
+        *earlier, deal = self._continued(self._deals, self._position)
+        return deal.over(self._end - _position(earlier, self._end)).count - deal.steps
+
     def state_dict(self) -> dict[str, Any]:
         deals = self._deals if self._position else []
         deals = self._pass.deals if isinstance(self._pass, StreamPass) else deals

@@ -38,6 +38,18 @@ def test_a_checkpoint_from_any_step_resumes(kind, tmp_path):
         assert fit(LOADERS[kind], tmp_path / f"step={step}.ckpt") == whole[step:], step
 
 
+@pytest.mark.parametrize("data", [DATA, ff.Stream({"id": range(ROWS), "input_ids": [[1], [1, 2]] * 13})])
+def test_an_epoch_that_resumes_with_fewer_steps_keeps_every_row(data, tmp_path):
+    def loader(size):
+        return lambda: ff.Loader(data, size, shuffle=True, seed=5)
+
+    whole = fit(loader(2), max_epochs=1, callbacks=save_every_step(tmp_path))
+    for step, size in [(1, 8), (5, 8), (12, 8), (5, 1)]:
+        rest = fit(loader(size), tmp_path / f"step={step}.ckpt", max_epochs=2)
+        rows = flat(whole[:step] + rest)
+        assert sorted(rows[:ROWS]) == sorted(rows[ROWS:]) == list(range(ROWS)), (step, size)
+
+
 def test_a_checkpoint_from_the_end_of_an_epoch_resumes(tmp_path):
     def loader():
         return ff.Loader(DATA, 4, shuffle=True, seed=5)
