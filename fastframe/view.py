@@ -50,7 +50,7 @@ class View:
     #: False where the fit came from other rows, by `like=` or a split. Such a fit is never redone.
     owns_fit: bool = True
     device: torch.device | None = None
-    #: Kept while it has columns that the store lacks, since a split may be grouped by one.
+    #: Kept while it may have values that the store lacks, since a split may be grouped by one.
     source: Callable[[], Source] | None = None
     origin: str = ""
 
@@ -147,12 +147,16 @@ class View:
         for form, column in self.encoding.find(key):
             if column is not None and (values := form.values(self.store, column)) is not None:
                 return values
-        if self.source is None or self.encoding.find(key):
+        name = next((column for _, column in self.encoding.find(key) if column is not None), None)
+        if self.source is None and name is not None:
+            problem = "the field holds this column rounded, hashed or as lists"
+            raise DataError(problem, column=name, remedy="Pass an array with one value for each row")
+        if self.source is None or (name is None and self.encoding.find(key)):
             names = show(list(self.encoding.types))
             remedy = f"Name a column of single values among {names}, or pass one value for each row"
             raise DataError("the dataset has no such column", column=str(key), remedy=remedy)
         source = self.source()
-        values = source.read({match_column(source, key): Want.NATURAL})[0]
+        values = source.read({match_column(source, name or key): Want.NATURAL})[0]
         if len(values) != self.store.rows:
             raise DataError(
                 "the source has changed since it was opened",

@@ -24,7 +24,7 @@ class Built:
     encoding: Encoding
     store: Store
     origin: str
-    #: Gives the source, if it has columns that the store lacks.
+    #: Gives the source, if it may have values that the store lacks.
     source: Callable[[], Source] | None
     #: Those that the build gave, where it was not this process's.
     warnings: Sequence[str] = ()
@@ -57,4 +57,7 @@ def build(request: Request, workspace: Workspace) -> Built:
     store = store.without_dictionaries(class_keys)
     packer.check.warn()
     has_unused = len({name for name, _ in encoding.root.uses()}) < len(source.names)
-    return Built(encoding, store, source.describe(), (lambda: source) if has_unused else None)
+    is_hashed = any(coding.buckets for coding in encoding.codings.values())
+    # A bounded source costs little to keep, and has the ids that a float32 field rounds.
+    is_kept = has_unused or is_hashed or source.bounded
+    return Built(encoding, store, source.describe(), (lambda: source) if is_kept else None)

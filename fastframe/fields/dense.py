@@ -55,6 +55,10 @@ class Part(ABC):
         """Where its lane holds the column's one value for each row."""
         return None
 
+    def may_merge(self, stored: np.ndarray, position: int) -> bool:
+        """Whether different ids or times may have become one of these values, from that position."""
+        return False
+
 
 def cast_into(planner: Planner, scratch: int, dtype: torch.dtype, out: int, position: int) -> None:
     """For dtypes that no kernel writes: copy a scratch output into place afterwards, through `dtype`."""
@@ -145,5 +149,7 @@ class Dense(Form):
     def values(self, store: Store, column: str) -> pa.ChunkedArray | None:
         for part in self.parts:
             if (position := part.position_of(column)) is not None:
-                return pa.chunked_array([pa.array(store.view(part.key)[:, position].copy())])
+                stored = store.view(part.key)[:, position].copy()
+                if not part.may_merge(stored, position):
+                    return pa.chunked_array([pa.array(stored)])
         return None

@@ -74,6 +74,9 @@ class Ids(Part):
     def position_of(self, column: str) -> int | None:
         return next((at for at, coding in enumerate(self.codings) if coding.column == column), None)
 
+    def may_merge(self, stored: np.ndarray, position: int) -> bool:
+        return self.codings[position].buckets is not None
+
     def stored(self, columns: Columns, joined: torch.dtype) -> Stored:
         def encode(coding: Coding) -> tuple[np.ndarray, pa.Array | None]:
             cells = columns.few_cells(coding.column)

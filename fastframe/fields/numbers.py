@@ -107,6 +107,16 @@ class Numbers(Part):
         at = self.columns.index(column) if column in self.columns else None
         return None if at is None or self.shapes[at] else self.edges[at]
 
+    def may_merge(self, stored: np.ndarray, position: int) -> bool:
+        if self.needs_fit or self.exact or not self.dtype.is_floating_point:
+            return False
+        if stored.dtype.kind != "f":
+            stored = to_tensor(stored, self.dtype).float().numpy()
+        largest = float(np.abs(stored[~np.isnan(stored)]).max(initial=0))
+        if self.scale == "log1p":
+            largest *= math.exp(min(largest, 700))
+        return largest >= 2 / torch.finfo(self.dtype).eps
+
     def _storage(self, columns: Columns, leaves: list[pa.ChunkedArray], joined: torch.dtype) -> torch.dtype:
         extra = [] if self._constant is None else [self._constant]
         if not self.needs_fit:

@@ -77,8 +77,7 @@ def test_grouped_and_stratified_parts_have_nearly_the_sizes_asked(groups_a_class
 
 
 @pytest.mark.parametrize(
-    "field",
-    ["user", ff.Numeric("user"), ff.Categorical("user", min_count=99), ff.Categorical("user", buckets=30)],
+    "field", ["user", ff.Categorical("user", min_count=99), ff.Categorical("user", buckets=30)]
 )
 def test_a_feature_can_be_the_group(field):
     users = 10**8 + np.arange(1000) // 10
@@ -86,6 +85,26 @@ def test_a_feature_can_be_the_group(field):
     train, test = dataset.split(0.8, 0.2, group="user")
     assert abs(len(test) - 200) <= 50
     assert set(users[train[:][0]]).isdisjoint(users[test[:][0]])
+
+
+@pytest.mark.parametrize("cache", [False, True])
+@pytest.mark.parametrize("by", ["group", "stratify"])
+@pytest.mark.parametrize(
+    "field", [ff.Numeric("user"), ff.Numeric("user", scale="log1p"), ff.Categorical("user", buckets=3)]
+)
+def test_a_field_that_merges_ids_splits_as_the_source_does(field, by, cache, tmp_path):
+    users = 10**9 + np.arange(200) // 5
+    path = tmp_path / "users.csv"
+    path.write_text("row,user\n" + "".join(f"{row},{user}\n" for row, user in enumerate(users)))
+    dataset = ff.Dataset(path, ("row", field), cache=cache and tmp_path / "cache")
+    named, listed = (dataset.split(0.8, 0.2, **{by: key})[1][:][0].tolist() for key in ("user", users))
+    assert named == listed
+
+
+def test_rounded_ids_whose_source_is_gone_are_refused():
+    dataset = ff.Dataset({"user": 10**9 + np.arange(20)}, ff.Numeric("user"))
+    with pytest.raises(ff.DataError, match="rounded"):
+        dataset.split(0.5, 0.5, group="user")
 
 
 def test_each_fold_has_its_own_fit_and_keeps_its_order():
