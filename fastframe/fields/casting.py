@@ -9,9 +9,9 @@ from typing import NoReturn
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 import torch
 
+from fastframe import compute as pc
 from fastframe.dtypes import FROM_NUMPY, TO_NUMPY, name_of
 from fastframe.errors import DataError, Place, TextInNumbers
 from fastframe.fields.kinds import NUMERIC, decoded, kind_of, numpy_name, value_kind

@@ -6,9 +6,9 @@ import math
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 import torch
 
+from fastframe import compute as pc
 from fastframe.errors import DataError, Place
 from fastframe.fields.casting import to_numpy
 from fastframe.fields.kinds import kind_of

@@ -8,8 +8,8 @@ from dataclasses import replace
 from typing import NamedTuple
 
 import pyarrow as pa
-import pyarrow.compute as pc
 
+from fastframe import compute as pc
 from fastframe.errors import DataError, Place, TextInNumbers
 from fastframe.fields.blame import Blame
 from fastframe.fields.casting import is_missing
@@ -39,6 +39,7 @@ class Trained(NamedTuple):
     is_label: bool
     #: How its values become ids, if they do.
     coding: Coding | None
+    is_float16: bool
 
     @property
     def want(self) -> Want:
@@ -108,6 +109,8 @@ def conform(column: pa.ChunkedArray, trained: Trained) -> pa.ChunkedArray:
     kind = value_kind(column.type)
     if trained.numeric:
         return _as_numbers(column, trained)
+    if kind == "float" and trained.is_float16 and trained.coding:
+        return decoded(column).cast(pa.float16())  # A served 0.1 is the value that 0.1 was stored as.
     if kind == trained.kind:
         return column
     if kind == "text" and trained.kind == "instant":

@@ -8,9 +8,9 @@ from collections.abc import Iterator
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 import torch
 
+from fastframe import compute as pc
 from fastframe import kernels
 from fastframe.errors import DataError
 from fastframe.fields.casting import integer_range, is_missing, to_numpy

@@ -9,10 +9,10 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 import torch
 from torch.utils.data import default_collate
 
+from fastframe import compute as pc
 from fastframe.fields.casting import to_numpy
 from fastframe.fields.kinds import decoded, kind_of
 from fastframe.fields.tallies import Tallies, Tally

@@ -10,9 +10,9 @@ from decimal import Decimal
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 import torch
 
+from fastframe import compute as pc
 from fastframe.errors import DataError, Place
 from fastframe.fields.blame import Blame
 from fastframe.fields.casting import to_numpy
@@ -51,7 +51,16 @@ def _as_lists(offsets: np.ndarray, items: pa.Array) -> pa.ChunkedArray:
 
 
 def split_text(column: pa.ChunkedArray, sep: str) -> pa.ChunkedArray:
-    return _as_lists(*_without_blanks(pc.split_pattern(_as_text(column), sep)))
+    """A cell that is a printed list, such as `['a', 'b']`, gives its items without brackets and quotes."""
+    text = _as_text(column)
+    if sep.strip() != "," or not pc.any(opens := pc.starts_with(text, "[")).as_py():
+        return _as_lists(*_without_blanks(pc.split_pattern(text, sep)))
+    are_numbers = pc.and_(opens, pc.match_substring_regex(text, _FLAT_NUMBERS))
+    are_words = pc.and_(opens, pc.match_substring_regex(text, _FLAT_WORDS))
+    numbers = pc.ascii_split_whitespace(pc.replace_substring_regex(text, r"[\[\],]", " "))
+    words = _parse_words(pc.if_else(are_words, text, None)).chunk(0)
+    others = pc.if_else(are_numbers, numbers, pc.split_pattern(text, sep))
+    return _as_lists(*_without_blanks(pc.if_else(are_words, words, others.cast(words.type))))
 
 
 def require_short_integers(words: pa.Array | pa.ChunkedArray) -> None:

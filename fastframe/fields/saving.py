@@ -10,9 +10,9 @@ from collections.abc import Callable
 from typing import Any
 
 import pyarrow as pa
-import pyarrow.compute as pc
 import torch
 
+from fastframe import compute as pc
 from fastframe.dtypes import TO_NUMPY, name_of
 from fastframe.fields.casting import cast_constant
 from fastframe.fields.coding import Coding

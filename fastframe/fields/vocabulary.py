@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 import torch
 
+from fastframe import compute as pc
 from fastframe import kernels
 from fastframe.fields.casting import NUMBER_TEXT, to_numpy
 from fastframe.fields.distinct import as_bytes, factorize

@@ -7,7 +7,8 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import pyarrow as pa
-import pyarrow.compute as pc
+
+from fastframe import compute as pc
 
 # Each column that may be null or NaN multiplies the cases that a block is tested for.
 _MOST_CASES = 12

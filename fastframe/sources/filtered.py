@@ -10,8 +10,8 @@ from functools import partial
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
+from fastframe import compute as pc
 from fastframe.errors import DataError, Place
 from fastframe.sources.arrays import numpy_to_arrow
 from fastframe.sources.base import Retyped, Source, Want, drain, settled

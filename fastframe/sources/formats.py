@@ -8,7 +8,6 @@ from typing import Any
 
 from fastframe.sources.base import Source
 from fastframe.sources.compression import SUFFIXES
-from fastframe.sources.csv import CsvFile
 from fastframe.sources.file import File
 from fastframe.sources.ipc import IpcFile
 from fastframe.sources.jsonl import JsonLinesFile
@@ -56,4 +55,9 @@ def check_format(format: str) -> str:
 
 
 def open_file(file: File, format: str, csv_options: dict[str, Any]) -> Source:
-    return CsvFile(file, **csv_options) if format == "csv" else _READERS[format](file)
+    if format != "csv":
+        return _READERS[format](file)
+    # It is a quarter of the package's import time.
+    from fastframe.sources.csv.source import CsvFile
+
+    return CsvFile(file, **csv_options)

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import pyarrow as pa
-import pyarrow.compute as pc
 
+from fastframe import compute as pc
 from fastframe.errors import DataError, Place
 from fastframe.sources.csv.cells import MISSING_MARKS
 from fastframe.sources.promote import candidates, cast_exactly, common_type, stored_type

@@ -14,8 +14,8 @@ from itertools import islice
 from typing import Any
 
 import pyarrow as pa
-import pyarrow.compute as pc
 
+from fastframe import compute as pc
 from fastframe.errors import DataError, Place
 from fastframe.sources.arrow import ArrowTable
 from fastframe.sources.base import Source, Want

@@ -11,8 +11,8 @@ from functools import cached_property
 from typing import ClassVar, NamedTuple
 
 import pyarrow as pa
-import pyarrow.compute as pc
 
+from fastframe import compute as pc
 from fastframe.errors import DataError, Place
 from fastframe.sources.base import Source, Want
 from fastframe.sources.limits import MAX_COLUMNS, check_nesting

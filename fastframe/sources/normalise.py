@@ -7,8 +7,8 @@ from typing import TypeAlias
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
+from fastframe import compute as pc
 from fastframe.sources.arrays import fixed_lists, large_lists, numpy_to_arrow
 from fastframe.sources.limits import check_nesting
 

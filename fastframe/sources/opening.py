@@ -14,7 +14,7 @@ from fastframe.sources.arrow import open_arrow, open_hugging_face
 from fastframe.sources.base import Source
 from fastframe.sources.columns import open_dict, open_one_column, open_pandas, open_polars
 from fastframe.sources.compression import decompressed
-from fastframe.sources.csv import CSV_OPTIONS
+from fastframe.sources.csv.options import CSV_OPTIONS
 from fastframe.sources.file import File
 from fastframe.sources.filtered import Filtered
 from fastframe.sources.formats import FORMATS, check_format, format_by_content, format_by_name, open_file

@@ -11,8 +11,8 @@ from itertools import compress
 from typing import Any
 
 import pyarrow as pa
-import pyarrow.compute as pc
 
+from fastframe import compute as pc
 from fastframe.errors import DataError, Place
 from fastframe.parallel import thread_count, threaded_map
 from fastframe.sources import pieces

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import pyarrow as pa
-import pyarrow.compute as pc
 
+from fastframe import compute as pc
 from fastframe.sources.normalise import is_list
 from fastframe.sources.objects import OBJECT, objects_to_arrow
 

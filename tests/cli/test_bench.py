@@ -11,7 +11,7 @@ from support import assert_same
 import fastframe as ff
 from fastframe.cli import sampling
 from fastframe.cli.alternatives import alternatives
-from fastframe.sources.csv import CsvFile
+from fastframe.sources.csv.source import CsvFile
 
 pytestmark = pytest.mark.one_backend
 

@@ -13,8 +13,8 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 import pyarrow as pa
-import pyarrow.compute as pc
 
+from fastframe import compute as pc
 from fastframe.errors import DataError, TextInNumbers
 from fastframe.sources.base import Want
 from fastframe.sources.csv.cells import MISSING_MARKS, Kind, kind_of

@@ -8,8 +8,8 @@ from dataclasses import dataclass
 from datetime import datetime
 
 import pyarrow as pa
-import pyarrow.compute as pc
 
+from fastframe import compute as pc
 from fastframe.errors import DataError, TextInNumbers, show
 from fastframe.sources.csv.cells import DATE
 from fastframe.sources.csv.spelling import Cell, Fact, Reading, Spelling, first_cell, misfit, try_cast

@@ -10,9 +10,9 @@ from dataclasses import dataclass, field
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 import pyarrow.csv as arrow_csv
 
+from fastframe import compute as pc
 from fastframe.errors import DataError
 from fastframe.sources.csv.cells import MISSING_MARKS
 from fastframe.sources.csv.layout import Layout

@@ -8,8 +8,8 @@ import re
 from collections import defaultdict
 
 import pyarrow as pa
-import pyarrow.compute as pc
 
+from fastframe import compute as pc
 from fastframe.errors import DataError
 from fastframe.sources.csv.cells import Kind, kind_of
 from fastframe.sources.csv.columns import Form, Survey
