@@ -18,7 +18,7 @@ import torch
 from support import ROOT
 
 import fastframe as ff
-from fastframe.sources.csv import CSV_OPTIONS
+from fastframe.sources.csv.options import CSV_OPTIONS
 
 pytestmark = pytest.mark.one_backend
 

@@ -8,7 +8,8 @@ from sources.csv_forms.reading import FORMS, open_csv, read, use_block_size
 
 from fastframe.errors import DataError
 from fastframe.sources.base import Want
-from fastframe.sources.csv import CsvFile, blocks, text
+from fastframe.sources.csv import blocks, text
+from fastframe.sources.csv.source import CsvFile
 from fastframe.sources.file import File
 
 PLAIN = "a,b\n" + "1,x\n" * 20_000

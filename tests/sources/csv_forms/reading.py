@@ -5,7 +5,8 @@ from pathlib import Path
 import pyarrow as pa
 
 from fastframe.sources.base import Want
-from fastframe.sources.csv import CsvFile, blocks
+from fastframe.sources.csv import blocks
+from fastframe.sources.csv.source import CsvFile
 from fastframe.sources.file import File
 
 FORMS = Path(__file__).parent
