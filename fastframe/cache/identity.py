@@ -25,7 +25,7 @@ from fastframe.sources import Source, Stamp, anchored, source_stamps
 from fastframe.version import __version__
 
 # Raise it when a change makes an entry mean something else.
-FORMAT = 1
+FORMAT = 2
 
 _UNPICKLABLE = (pickle.PicklingError, TypeError, AttributeError, pa.ArrowException)
 

@@ -15,7 +15,7 @@ import numpy as np
 import pyarrow as pa
 
 from fastframe.building.whole import Built
-from fastframe.cache.folder import Entry, create_private
+from fastframe.cache.folder import Entry, create_private, user
 from fastframe.cache.workspace import DiskWorkspace, Mapped, on_cache_disk
 from fastframe.fields import saving
 from fastframe.fields.encoding import ColumnType, Encoding
@@ -118,7 +118,10 @@ def commit(entry: Entry, data: IO[bytes], document: dict[str, Any]) -> None:
 
 
 def read(entry: Entry, data: IO[bytes] | None = None) -> dict[str, Any] | None:
-    """`None` unless the manifest is whole, and the data, if given, is as it was written."""
+    """`None` unless the manifest is whole, and the data, if given, is the user's and as it was written."""
+    # By the open file, since whoever owns the cache's folder could swap the entry after any other check.
+    if data is not None and os.fstat(data.fileno()).st_uid != user():
+        return None
     checksum, _, content = entry.manifest.read_bytes().partition(b"\n")
     if checksum != _checksum(content):
         return None

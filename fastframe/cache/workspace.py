@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import json
 import math
 import mmap
 import os
@@ -17,7 +18,7 @@ import pyarrow as pa
 from fastframe.building.workspace import Extent, Workspace
 from fastframe.cache.folder import Entry
 from fastframe.progress import progress
-from fastframe.sources.objects import OBJECT
+from fastframe.sources.objects import OBJECT, ObjectType
 
 _ALIGNMENT = 64
 
@@ -51,25 +52,40 @@ class Mapped:
     def arrow(self, offset: int) -> pa.Array:
         if offset not in self._arrow:
             stream = pa.ipc.open_stream(pa.py_buffer(self.memory).slice(offset))
-            array, kind = stream.read_next_batch().column(0), _with_objects(stream.schema.field(0))
+            array = stream.read_next_batch().column(0)
+            kind = _with_objects(array.type, json.loads(stream.schema.metadata[b"objects"]))
             self._arrow[offset] = array if kind == array.type else array.view(kind)
         return self._arrow[offset]
 
 
-def _with_objects(field: pa.Field) -> pa.DataType:
-    """Arrow reads Python objects back as bytes, since their type is not registered."""
-    kind = field.type
-    if (field.metadata or {}).get(b"ARROW:extension:name") == OBJECT.extension_name.encode():
-        return OBJECT
+def _children(kind: pa.DataType) -> list[pa.Field]:
     if pa.types.is_large_list(kind):
-        return pa.large_list(_with_objects(kind.value_field))
-    if pa.types.is_struct(kind):
-        return pa.struct([child.with_type(_with_objects(child)) for child in kind])
-    return kind
+        return [kind.value_field]
+    return list(kind) if pa.types.is_struct(kind) else []
+
+
+def _object_places(kind: pa.DataType) -> Any:
+    """True for Python objects, and otherwise the same for each child."""
+    return isinstance(kind, ObjectType) or [_object_places(child.type) for child in _children(kind)]
+
+
+def _with_objects(kind: pa.DataType, places: Any) -> pa.DataType:
+    """Arrow reads Python objects back as bytes, since their type is not registered.
+
+    A field's own metadata must not tell them: it may come from the source, whose bytes would be unpickled.
+    """
+    if places is True:
+        return OBJECT
+    pairs = zip(_children(kind), places, strict=True)
+    children = [child.with_type(_with_objects(child.type, own)) for child, own in pairs]
+    if not children:
+        return kind
+    return pa.struct(children) if pa.types.is_struct(kind) else pa.large_list(children[0])
 
 
 def as_stream(array: pa.Array) -> pa.Buffer:
-    sink, batch = pa.BufferOutputStream(), pa.RecordBatch.from_arrays([array], ["values"])
+    metadata = {"objects": json.dumps(_object_places(array.type))}
+    sink, batch = pa.BufferOutputStream(), pa.RecordBatch.from_arrays([array], ["values"], metadata=metadata)
     with pa.ipc.new_stream(sink, batch.schema) as writer:
         writer.write_batch(batch)
     return sink.getvalue()

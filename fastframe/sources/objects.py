@@ -1,7 +1,7 @@
 """Cells with no Arrow form, carried through Arrow as pickles.
 
 The type is never registered with pyarrow. A file that names it is therefore read as plain bytes, and
-only what this process pickled is ever unpickled.
+only what fastframe pickled is ever unpickled: in this process, or into the user's own private cache.
 """
 
 from __future__ import annotations
