@@ -58,7 +58,12 @@ class Encoding:
         features = {name for name, _ in self.features.uses()}
         return {
             (name, numeric): Trained(
-                name, self.types[name].kind, numeric, name not in features, self.codings.get(name)
+                name,
+                self.types[name].kind,
+                numeric,
+                name not in features,
+                self.codings.get(name),
+                self.types[name].name == "halffloat",
             )
             for name, numeric in self.root.uses()
         }

@@ -201,3 +201,12 @@ def test_a_date_in_another_spelling_does_not_pass_for_an_unseen_one():
 def test_a_column_that_is_absent_raises():
     with pytest.raises(ff.DataError, match="column 'age'.*Did you mean 'aeg'"):
         ff.Dataset({"age": [1]}, "age").schema.encode([{"aeg": 1}])
+
+
+@pytest.mark.parametrize(
+    "field", [ff.Categorical("dose"), ff.Categorical("dose", buckets=999), ff.Label("dose")]
+)
+def test_a_served_number_finds_its_float16_class(field):
+    dataset = ff.Dataset({"dose": np.array([0.1, 0.3, 2.7], np.float16)}, field)
+    served = dataset.schema.encode([{"dose": dose} for dose in (0.1, 0.3, 2.7)])
+    assert served.tolist() == dataset[:].tolist()
