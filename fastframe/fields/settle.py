@@ -170,6 +170,8 @@ class Settler:
             with Blame(name, cells.row_of):
                 require_numbers(cells.values)
         dtype = field.dtype or (torch.int64 if coding else natural_dtype(cells.values, in_list=True))
+        if isinstance(field.pad, bool) and dtype is not torch.bool:
+            raise TypeError(f"pad is the value to pad with, such as 0, not {field.pad}; None gives a Ragged")
         if field.pad is not None:
             cast_constant(field.pad, dtype, "pad")
         return Uneven(

@@ -185,3 +185,11 @@ def test_lists_and_split_text_give_ragged_or_multi_hot_ids(rows):
 def test_values_of_mixed_types_are_refused():
     with pytest.raises(ff.DataError, match="column 'c'.*Convert the column to text"):
         ff.Dataset({"c": [1, "one"]}, ff.Categorical("c"))
+
+
+@pytest.mark.parametrize("sep", [",", ", "])
+def test_printed_lists_are_split_into_their_items(sep):
+    cells = ["['a', 'b, c']", '["a"]', "[]", None, "[1, 20]", "a, [deleted]", "[deleted]", "[x], [y]"]
+    dataset = ff.Dataset({"tags": cells}, ff.Label("tags", sep=sep))
+    expected = [["a", "b, c"], ["a"], [], [], ["1", "20"], ["a", "[deleted]"], ["[deleted]"], ["[x]", "[y]"]]
+    assert dataset.schema.decode("tags", dataset[:]) == expected

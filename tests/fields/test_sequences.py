@@ -147,3 +147,10 @@ def test_an_error_in_a_list_names_its_row():
 def test_a_mask_without_a_sequence_marks_cells():
     source = {"n": [1.0, np.nan, None], "t": ["", None, "NA"], "s": [[], None, [1]]}
     assert ff.Dataset(source, ff.Mask(...))[:].tolist() == [[1, 1, 1], [0, 0, 0], [0, 1, 1]]
+
+
+def test_pad_is_a_value_and_not_a_switch():
+    with pytest.raises(TypeError, match="the value to pad with"):
+        ff.Dataset({"ids": [[5, 6], [7]]}, ff.Sequence("ids", pad=True))
+    flags = ff.Dataset({"flags": [[False, False], [False]]}, ff.Sequence("flags", pad=True))
+    assert flags[:].tolist() == [[False, False], [False, True]]
