@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import errno
 import functools
 import json
 import os
@@ -17,6 +18,7 @@ import torch
 from fastframe.errors import DataError, Place, show
 from fastframe.fields.coding import Coding
 from fastframe.fields.encoding import Encoding
+from fastframe.fields.ids import MultiHot
 from fastframe.fields.numbers import Numbers
 from fastframe.fields.resolve import is_name
 from fastframe.ragged import Ragged
@@ -71,6 +73,7 @@ class Schema:
         """Class values from ids, as nested lists; or scaled numbers in their original units, as float64.
 
         A list of numeric columns goes with a tensor that has one position for each on its last axis.
+        A multi-hot row gives the list of the values that are set.
         """
         if not is_name(column):
             return self._decode_matrix(list(column), torch.as_tensor(tensor))
@@ -84,6 +87,8 @@ class Schema:
         if is_number and isinstance(tensor, torch.Tensor):
             numbers = self._numbers[name].unscale(name, tensor)
             return numbers if tensor.is_mps else numbers.to(tensor.device)
+        if isinstance(tensor, torch.Tensor) and self._is_multi_hot(name, tensor):
+            return _chosen(self.classes(name), tensor.bool().cpu().numpy())
         if tensor.dtype.is_floating_point or tensor.dtype is torch.bool:
             raise TypeError(
                 f"column {show(name)} decodes integer ids; for scores or one-hot rows, pass argmax(-1)"
@@ -101,6 +106,24 @@ class Schema:
         values[positions >= 0] = coding.known.values.take(positions[positions >= 0]).to_pylist()
         return values.reshape(ids.shape).tolist()
 
+    def _is_multi_hot(self, name: str, tensor: torch.Tensor) -> bool:
+        coding = self._coding(name)
+        if tensor.shape[-1:] != (coding.cardinality,) or not any(
+            isinstance(part, MultiHot) and part.coding is coding for part in self._encoding.parts()
+        ):
+            return False
+        are_flags = bool(((tensor == 0) | (tensor == 1)).all())
+        if tensor.is_floating_point() and not are_flags:
+            raise TypeError(f"column {show(name)} is multi-hot; for scores, pass scores > threshold")
+        if tensor.is_floating_point() or tensor.dtype is torch.bool:
+            return True
+        if are_flags and tensor.dim() > 1:
+            raise TypeError(
+                f"these integers may be ids or multi-hot rows of column {show(name)}; "
+                "pass rows as tensor.bool(), and ids as tensor.flatten()"
+            )
+        return False
+
     def _decode_matrix(self, columns: list[Any], matrix: torch.Tensor) -> torch.Tensor:
         if matrix.shape[-1:] != (len(columns),):
             raise ValueError(f"{len(columns)} columns do not fit a tensor of shape {list(matrix.shape)}")
@@ -117,6 +140,8 @@ class Schema:
             **self._encoding.as_json,
         }
         target = Path(os.path.realpath(os.path.expanduser(path)))
+        if not target.parent.is_dir():
+            raise FileNotFoundError(errno.ENOENT, "No such folder", str(target.parent))
         temporary = target.with_name(f".{target.name[:40]}.{uuid.uuid4().hex}.tmp")
         try:
             with open(temporary, "x", encoding="utf-8") as file:
@@ -167,6 +192,12 @@ class Schema:
 
     def _coding(self, column: str | int) -> Coding:
         return self._encoding.codings[self._match(column, self._encoding.codings, "Label or Categorical")]
+
+
+def _chosen(classes: list[Any], flags: np.ndarray) -> list[Any]:
+    if flags.ndim > 1:
+        return [_chosen(classes, row) for row in flags]
+    return [classes[at] for at in np.flatnonzero(flags)]
 
 
 def encoding_of(schema: Schema) -> Encoding:

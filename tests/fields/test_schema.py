@@ -208,3 +208,23 @@ def test_the_mask_of_a_sequence_of_ids_is_saved_and_cached(tmp_path, ids):
     loaded = ff.Schema.load(tmp_path / "schema.json")
     assert loaded == dataset.schema
     assert_same(loaded.encode(path), dataset[:])
+
+
+def test_decode_of_multi_hot_rows():
+    tags = [["a", "c"], [], ["b"]]
+    dataset = ff.Dataset({"tags": tags}, ff.Label("tags", one_hot=True))
+    hot, decode = dataset[:], dataset.schema.decode
+    assert decode("tags", hot) == decode("tags", hot > 0.5) == tags
+    assert decode("tags", hot[0]) == ["a", "c"]
+    assert decode("tags", torch.tensor([1, 0, 1])) == ["b", "a", "b"]
+    assert decode("tags", torch.tensor([[2, 0, 1]])) == [["c", "a", "b"]]
+    with pytest.raises(TypeError, match="threshold"):
+        decode("tags", hot.sigmoid())
+    with pytest.raises(TypeError, match=r"tensor\.bool"):
+        decode("tags", hot.long())
+
+
+def test_saving_names_a_folder_that_is_missing(dataset, tmp_path):
+    with pytest.raises(FileNotFoundError) as caught:
+        dataset.schema.save(tmp_path / "model" / "schema.json")
+    assert Path(caught.value.filename).name == "model"
