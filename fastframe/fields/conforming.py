@@ -26,7 +26,7 @@ from fastframe.sources.objects import OBJECT
 
 _NUMBER_TYPES = (pa.int64(), pa.uint64(), pa.float64())
 _PARSED_AS = {"instant": (pa.timestamp("us"),), "bool": (pa.bool_(), *_NUMBER_TYPES)}
-_TIMES = ("instant", "duration")
+TIMES = ("instant", "duration")
 
 
 class Trained(NamedTuple):
@@ -96,7 +96,7 @@ def _as_numbers(column: pa.ChunkedArray, trained: Trained) -> pa.ChunkedArray:
     kind = value_kind(column.type)
     if kind == "text":
         return parse_lists(column, trained.name) if trained.kind == "list" else _parsed(column, trained.kind)
-    if kind in _TIMES and trained.kind not in (kind, "null") and column.null_count < len(column):
+    if kind in TIMES and trained.kind not in (kind, "null") and column.null_count < len(column):
         row = pc.index(column.is_valid(), True).as_py()
         problem = f"this is a time, and the column held values of kind {trained.kind!r} in training"
         raise DataError(problem, place=Place(row=row), value=column[row].as_py(), remedy="Correct the value")
@@ -107,6 +107,11 @@ def conform(column: pa.ChunkedArray, trained: Trained) -> pa.ChunkedArray:
     if column.type.id == OBJECT.id and column.type == OBJECT and trained.kind != "other":
         column = _mixed_as_text(column)
     kind = value_kind(column.type)
+    if trained.kind in TIMES and kind in ("integer", "float") and not (gaps := is_missing(column)).all():
+        row = int(gaps.argmin())
+        problem = "this is a number of unknown unit, and the column held times in training"
+        remedy = "Pass a datetime or a timedelta, or for a date ISO 8601 text"
+        raise DataError(problem, place=Place(row=row), value=column[row].as_py(), remedy=remedy)
     if trained.numeric:
         return _as_numbers(column, trained)
     if kind == "float" and trained.is_float16 and trained.coding:

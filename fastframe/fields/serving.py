@@ -15,7 +15,7 @@ import numpy as np
 import pyarrow as pa
 
 from fastframe.fields.coding import FEW_VALUES
-from fastframe.fields.conforming import Trained, conform
+from fastframe.fields.conforming import TIMES, Trained, conform
 from fastframe.fields.form import Columns
 from fastframe.fields.kinds import NUMERIC, kind_of
 from fastframe.sources import cells_to_arrow
@@ -53,11 +53,14 @@ class _OnDemand(Mapping[str, pa.ChunkedArray]):
 @dataclass(frozen=True)
 class _Served(Columns):
     cells: Mapping[str, list[Any]] = field(default_factory=dict)
+    uses: Uses = field(default_factory=dict)
 
     def few_cells(self, name: str) -> list[Any] | None:
         return self.cells[name]
 
     def few_numbers(self, names: Sequence[str]) -> pa.ChunkedArray | None:
+        if any(self.uses[name, True].kind in TIMES for name in names):
+            return None
         values = [cell for row in zip(*map(self.cells.__getitem__, names), strict=True) for cell in row]
         if not _PLAIN_NUMBERS.issuperset(map(type, values)):
             return None
@@ -93,4 +96,5 @@ def few_rows(source: Any, uses: Uses) -> Columns | None:
         return None
     if cells is None:
         return None
-    return _Served(len(source), _OnDemand(cells, uses, False), _OnDemand(cells, uses, True), False, cells)
+    natural, numbers = _OnDemand(cells, uses, False), _OnDemand(cells, uses, True)
+    return _Served(len(source), natural, numbers, False, cells, uses)
