@@ -1,4 +1,4 @@
-"""What `label=` alone says about features that do not make a sound float32 matrix."""
+"""What `label=` says about a target with gaps, and alone about features that make no sound matrix."""
 
 from __future__ import annotations
 
@@ -11,8 +11,11 @@ import torch
 from fastframe.errors import DataError, TextInNumbers
 from fastframe.fields.casting import integer_range, is_missing, rounded_in, shared_numpy, to_numpy
 from fastframe.fields.cells import Cells
+from fastframe.fields.dense import Dense
+from fastframe.fields.encoding import Encoding
 from fastframe.fields.form import Columns
 from fastframe.fields.kinds import decoded, kind_of, leaf_type, value_kind
+from fastframe.fields.numbers import Numbers
 from fastframe.fields.settle import numeric_shape
 from fastframe.notices import notify
 from fastframe.parallel import threaded_map
@@ -78,14 +81,27 @@ def spell_names(names: list[str]) -> str:
     return ", ".join(map(repr, names[:_NAMES_SHOWN])) + more
 
 
+def _unfilled_target(encoding: Encoding) -> str | None:
+    """The label's column, if it is one number. Among several targets, gaps are usually meant."""
+    match encoding.label:
+        case Dense(parts=(Numbers(columns=(name,), shapes=((),), fill=None),)):
+            return name
+    return None
+
+
 class FeatureCheck:
     """Looks for gaps and rounded integers in each piece, and then warns once."""
 
     def __init__(self, features: tuple[str, ...]) -> None:
         self._features = set(features)
         self._found: dict[str, tuple[bool, bool]] = {}
+        self._target_with_gaps: str | None = None
 
-    def add(self, columns: Columns) -> None:
+    def add(self, encoding: Encoding, columns: Columns) -> None:
+        target = _unfilled_target(encoding)
+        if target is not None and target in columns.numbers and has_gaps(columns.numbers[target]):
+            self._target_with_gaps = target
+
         def survey(name: str) -> tuple[bool, bool]:
             column, (gaps, rounds) = columns.numbers[name], self._found.get(name, (False, False))
             return gaps or has_gaps(column), rounds or (name in self._features and rounds_in_float32(column))
@@ -102,7 +118,12 @@ class FeatureCheck:
 
     def warn(self) -> None:
         notes = []
-        if gaps := [name for name, found in self._found.items() if found[0]]:
+        if (target := self._target_with_gaps) is not None:
+            notes.append(
+                f"The label {target!r} has gaps, which are NaN in the batches and in a loss; leave their "
+                f"rows out with filter=~pyarrow.compute.field({target!r}).is_null(nan_is_null=True)."
+            )
+        if gaps := [name for name, found in self._found.items() if found[0] and name != target]:
             notes.append(
                 f"Gaps in {spell_names(gaps)} are NaN in the batches; "
                 "fill them with ff.Numeric(..., fill='median')."

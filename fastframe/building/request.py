@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from dataclasses import dataclass
 from typing import Any
 
@@ -32,6 +33,8 @@ def checked_request(source: Any, fields: Any, label: Any, like: Any, reading: di
             raise TypeError("label takes a column's name or a field")
         return Request(source, fields, None if label is False else label, None, reading)
     schema = like if isinstance(like, Schema) else getattr(like, "schema", None)
+    if isinstance(like, (str, os.PathLike)):
+        raise TypeError("like takes a schema and not its path; pass like=ff.Schema.load(path)")
     if not isinstance(schema, Schema):
         raise TypeError(
             f"like takes an ff.Dataset, an ff.Stream or an ff.Schema, not a {type(like).__name__}"

@@ -42,7 +42,7 @@ class _Fitter:
         store = Store(columns.rows, dict(stored))
         for tally in self.tallies.values():
             tally.add(store, None)
-        self.check.add(columns)
+        self.check.add(encoding, columns)
 
 
 def _columns_to_scan(passes: Passes) -> tuple[Wants, Columns]:
@@ -71,6 +71,6 @@ def fit_by_scanning(request: Request, source: Source) -> tuple[Encoding, Likenes
     with locating(source):
         encoding = passes.encoding.fitted(fitter.tallies or {})
     if first is not None:
-        fitter.check.add(first)
+        fitter.check.add(encoding, first)
     fitter.check.warn()
     return encoding, Likeness(passes.wants)

@@ -36,7 +36,7 @@ class _Packer:
 
     def add(self, encoding: Encoding, columns: Columns) -> None:
         self.joiner.add(columns.rows, dict(encoding.root.stored(columns)))
-        self.check.add(columns)
+        self.check.add(encoding, columns)
 
 
 def build(request: Request, workspace: Workspace) -> Built:

@@ -51,9 +51,8 @@ class Wants(NamedTuple):
 
 
 def no_rows(source: Source) -> DataError:
-    return DataError(
-        "the table has no rows", place=source.locate(None), remedy="Check the source and any filter"
-    )
+    remedy = "Check the source and any filter. A filter finds gaps with is_null() or is_valid(), not None"
+    return DataError("the table has no rows", place=source.locate(None), remedy=remedy)
 
 
 def whole(source: Source, asked: Mapping[str, Want]) -> Tables:

@@ -72,8 +72,8 @@ class _Condition:
             raise _CannotApply(
                 f"the filter {self.expression} cannot be applied ({str(error).splitlines()[0]})",
                 place=self._place,
-                remedy="Compare each column with a value of its own type, and name a struct's child as "
-                "pc.field('parent.child')",
+                remedy="Compare each column with a value of its own type, such as datetime.date(2024, 3, 25) "
+                "for a date or a timestamp, and name a struct's child as pc.field('parent.child')",
             ) from error
 
 

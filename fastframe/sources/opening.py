@@ -27,6 +27,16 @@ from fastframe.sources.rows import open_rows
 from fastframe.sources.several import SeveralFiles
 from fastframe.sources.values import is_a
 
+#: Arguments of pandas and torch that users reach for, and what does their work here.
+_ELSEWHERE = {
+    ("target", "labels", "y"): "A dataset's target is given as label=",
+    ("usecols", "features"): "Name the columns in the second argument",
+    ("batch_size", "shuffle", "num_workers"): "Pass it to ff.Loader",
+    ("delimiter",): "Use sep=",
+    ("parse_dates",): "Dates are detected, and date_format= names their spelling",
+    ("nrows",): "Keep some rows with filter=, or afterwards with subset(range(n))",
+}
+
 
 def open_source(source: Any, **reading: Any) -> Source:
     """Find a source's columns. `reading` is `filter`, `format`, `storage_options` and the options for CSV."""
@@ -35,7 +45,8 @@ def open_source(source: Any, **reading: Any) -> Source:
     for option in reading:
         if option not in CSV_OPTIONS:
             known = [*CSV_OPTIONS, "filter", "format", "storage_options"]
-            hint = suggestion(option, known) or f"The options are {', '.join(sorted(known))}"
+            hint = next((hint for names, hint in _ELSEWHERE.items() if option in names), None)
+            hint = hint or suggestion(option, known) or f"The options are {', '.join(sorted(known))}"
             raise TypeError(f"{option}= is not a reading option. {hint}")
 
     entries = source if isinstance(source, (list, tuple)) else [source]
