@@ -106,7 +106,8 @@ class IpcFile(LeafSource):
                 for place, table in self._walk(stream, positions, only):
                     yield place, _checked(table, leaves)
                 return
-            mapped = mmap.mmap(stream.fileno(), 0, access=mmap.ACCESS_READ)
+            with open(self._source.path or "", "rb") as file:  # Older pyarrow has no working fileno().
+                mapped = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
             # Every column is asked for, since pyarrow copies a selection out of the map.
             for place, whole in self._walk(pa.BufferReader(pa.py_buffer(mapped)), [], only):
                 table = whole.select(positions)

@@ -110,6 +110,10 @@ def _read_like(file: File, sample: list[dict[str, Any]]) -> pa.Table | None:
             table.validate(full=True)
         except pa.ArrowException:
             return None
+    # Older pyarrow takes a line of `null` for a row of gaps.
+    may_be_null = all(column.null_count for column in table.columns)
+    if may_be_null and any(line.lstrip().startswith(b"null") for _, line in _lines(file)):
+        return None
     return None if any(map(_may_be_rounded, table.columns)) else table
 
 

@@ -166,8 +166,11 @@ def test_arrow_types_sliced_and_chunked(tmp_path, new_writer):
         {name: pa.chunked_array([own[1:2], own[2:]]) for name, (own, _) in TYPES.items()}
     )
     if new_writer:
-        with new_writer(source := str(tmp_path / "table"), table.schema) as writer:
-            writer.write_table(table)
+        try:
+            with new_writer(source := str(tmp_path / "table"), table.schema) as writer:
+                writer.write_table(table)
+        except pa.ArrowNotImplementedError:
+            pytest.skip("this pyarrow cannot write list views to Parquet")
     assert cells(source) == {name: expected for name, (_, expected) in TYPES.items()}
 
 

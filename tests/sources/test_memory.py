@@ -267,7 +267,8 @@ def test_a_later_edit_to_a_frame_does_not_reach_what_was_read(dtype, wrap):
 
 def test_views():
     block = np.arange(20.0).reshape(4, 5)
-    frame = pd.DataFrame(block, columns=list("abcde"), copy=False).assign(flag=True, text="x")
+    frame = pd.DataFrame(block, columns=list("abcde"), copy=False)
+    frame["flag"], frame["text"] = True, "x"
     source = open_source(frame)
     for names, expected in [("b", block[:, 1]), ("abcde", block), ("ace", block[:, ::2])]:
         view = source.view(list(names))
