@@ -136,6 +136,7 @@ AWKWARD = {
 
 
 @pytest.mark.parametrize("name", AWKWARD)
+@pytest.mark.filterwarnings("ignore:The label .* has gaps")
 def test_the_call_works_for_awkward_types(cli, name):
     feather.write_feather(pa.table({name: AWKWARD[name], "x": [1, 2, 3, 4]}), "t.arrow")
     run = cli("inspect t.arrow")
