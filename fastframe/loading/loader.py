@@ -24,6 +24,7 @@ from fastframe.loading.schedule import Pass, Schedule
 from fastframe.loading.streamed import OrderedRows, StreamPass, StreamSchedule
 from fastframe.loading.unwrapping import Unwrapped, Unwrapper
 from fastframe.parallel import thread_count
+from fastframe.store.recycling import Recycler
 from fastframe.stream import Stream, collates_stream, is_plain
 
 # On the host a slab should stay in the cache. For a GPU it should repay the cost of the CUDA calls.
@@ -263,7 +264,7 @@ class Loader(DataLoader[Any]):
         gather, transform = view_of(found.dataset).gather, transform_of(found.dataset)
         plan = gather.plan(True)
         connection = None if self.device is None or plan.device is not None else cuda.connect(self.device)
-        new_slab = plan.slab if connection is None else Transfers(connection).slab
+        new_slab = (Transfers(connection) if connection else plan if plan.device else Recycler()).slab
         slab_bytes = _RESIDENT_SLAB_BYTES if plan.device else _GPU_SLAB_BYTES if connection else _SLAB_BYTES
         runs = (
             (gather.locate(found.locate(rows)), bounds)

@@ -23,6 +23,8 @@ NewSlab = Callable[[np.ndarray, Sequence[int]], Slab]
 
 # However large the batches are, no more than this is gathered ahead, or one slab if that is more.
 _AHEAD_BYTES = 256 << 20
+# More of these than keep the threads busy would push each other out of the processor's cache.
+_LARGE_SLAB_BYTES = 4 << 20
 
 
 @dataclass
@@ -30,6 +32,14 @@ class _Pending:
     slab: Slab
     cut: Cut
     is_finished: bool = False
+
+
+def _is_full(queue: deque[_Pending], row_bytes: float, threads: int) -> bool:
+    if len(queue) < 2:
+        return False
+    slab_bytes = len(queue[-1].slab.rows) * row_bytes
+    most = threads + 2 if slab_bytes > _LARGE_SLAB_BYTES else 2 * threads + 3
+    return len(queue) >= most or len(queue) * slab_bytes > _AHEAD_BYTES
 
 
 def inline(plan: Plan, runs: Iterator[Run], new_slab: NewSlab) -> Generator[Iterator[Any], None, None]:
@@ -50,9 +60,7 @@ def threaded(
     failure: Exception | None = None
     try:
         while True:
-            while failure is None and len(queue) < 2 * threads + 3:
-                if len(queue) > 1 and len(queue) * len(queue[-1].slab.rows) * plan.row_bytes > _AHEAD_BYTES:
-                    break
+            while failure is None and not _is_full(queue, plan.row_bytes, threads):
                 try:
                     slab = new_slab(*next(runs))
                     queue.append(_Pending(slab, plan.begin(slab)))

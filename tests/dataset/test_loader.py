@@ -271,3 +271,16 @@ def test_ctrl_c_fork_and_exit_do_not_hang():
         timeout=90,
     )
     assert output.splitlines() == ["interrupted", "child 60000", "status 0"]
+
+
+def test_large_batches_use_memory_again_but_never_that_of_a_kept_one():
+    values = np.arange(24 * 600_000, dtype=np.float32).reshape(24, -1)
+    dataset = ff.Dataset({"x": values}, "x")
+    kept, addresses = {}, set()
+    for row, batch in enumerate(ff.Loader(dataset, 1)):
+        assert np.array_equal(batch[0], values[row])
+        addresses.add(batch.data_ptr())
+        if row % 6 == 0:
+            kept[row] = batch[0, 5:].numpy()[:10]
+    assert all(np.array_equal(part, values[row, 5:15]) for row, part in kept.items())
+    assert len(addresses) < len(values)
