@@ -125,3 +125,22 @@ def test_a_damaged_footer_does_not_end_the_process():
         else:
             assert all(len(source.bounds(name)) == source.blocks for name in source.names)
     assert 0 < refused < footer_bytes
+
+
+@pytest.mark.parametrize(
+    ("values", "expression"),
+    [
+        (pa.array([5, 6, 0.1, 0.1], pa.float32()), pc.field("x").isin([0.1, 5.0])),
+        (
+            pa.array([5, 6, 0.1, 0.1]),
+            pc.field("x").cast("float32", safe=False) >= pa.scalar(0.1, pa.float32()),
+        ),
+        (pa.array([5, 6, 0, 1]), ~(pc.field("x") < float("nan"))),
+    ],
+    ids=["a set of doubles", "a cast that rounds", "NaN"],
+)
+def test_no_row_is_lost_where_arrow_misjudges_a_range(values, expression, tmp_path):
+    table = pa.table({"x": values})
+    pq.write_table(table, tmp_path / "x.parquet", row_group_size=2)
+    kept = open_source(tmp_path / "x.parquet", filter=expression).read({"x": Want.NATURAL})
+    assert kept["x"].to_pylist() == table.filter(expression)["x"].to_pylist()
