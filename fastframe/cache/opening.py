@@ -114,7 +114,7 @@ class _Cached:
                 f"fastframe cannot write its cache in {str(self._entry.path.parent)!r} ({error.strerror}), "
                 "so the dataset is held in memory. Choose another folder with cache= or FASTFRAME_CACHE."
             )
-        return build(request, Workspace(_MOST_SHARE))
+        return _in_memory(request, self._identity, Workspace(_MOST_SHARE))
 
 
 def reopen_store(identity: Identity, folder: Path) -> Store:
@@ -126,6 +126,12 @@ def reopen_store(identity: Identity, folder: Path) -> Store:
     return built.store
 
 
+def _in_memory(request: Request, identity: Identity | None, workspace: Workspace) -> Built:
+    """A column that is read later, to group a split, must come from the same files as the rest."""
+    built = build(request, workspace)
+    return built if identity is None or built.source is None else replace(built, source=identity.reopen)
+
+
 def _open_small(request: Request, identity: Identity, folder: Path) -> Built | None:
     """In memory, unless it proves large. Then the next open need not find that out again."""
     with contextlib.suppress(OSError):
@@ -134,15 +140,15 @@ def _open_small(request: Request, identity: Identity, folder: Path) -> Built | N
         if is_known and (built := _Cached(identity, folder).load()):
             return built
     with contextlib.suppress(MemoryError):
-        return build(request, _SmallWorkspace(_AUTO_SHARE / local_ranks()))
+        return _in_memory(request, identity, _SmallWorkspace(_AUTO_SHARE / local_ranks()))
     return None
 
 
 @listing_once()
 def _open(request: Request, cache: Any) -> Built:
-    identity = None if cache is False else identify(request)
-    if identity is None:
-        return build(request, Workspace(_MOST_SHARE))
+    identity = identify(request)
+    if identity is None or cache is False:
+        return _in_memory(request, identity, Workspace(_MOST_SHARE))
     folder = default_folder() if cache in ("auto", True) else Path(cache).expanduser().absolute()
     built = _open_small(request, identity, folder) if cache == "auto" and identity.size < AUTO_BYTES else None
     return built or _Cached(identity, folder).open(request)

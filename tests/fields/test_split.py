@@ -101,6 +101,16 @@ def test_a_field_that_merges_ids_splits_as_the_source_does(field, by, cache, tmp
     assert named == listed
 
 
+@pytest.mark.parametrize("cache", [False, "auto"])
+def test_groups_are_not_taken_from_a_file_that_was_written_again(cache, tmp_path):
+    path = tmp_path / "users.csv"
+    path.write_text("x,user\n1,a\n2,a\n3,b\n4,b\n")
+    dataset = ff.Dataset(path, "x", cache=cache)
+    path.write_text("x,user\n10,a\n3,b\n2,a\n4,b\n")
+    with pytest.raises(ff.DataError, match="has changed"):
+        dataset.split(0.5, 0.5, group="user")
+
+
 def test_rounded_ids_whose_source_is_gone_are_refused():
     dataset = ff.Dataset({"user": 10**9 + np.arange(20)}, ff.Numeric("user"))
     with pytest.raises(ff.DataError, match="rounded"):
