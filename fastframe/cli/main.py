@@ -8,6 +8,7 @@ import copy
 import io
 import math
 import os
+import re
 import sys
 import warnings
 from collections.abc import Callable, Sequence
@@ -25,6 +26,7 @@ from fastframe.version import __version__
 
 # As a shell reports SIGINT and SIGPIPE.
 _INTERRUPTED, _PIPE_CLOSED = 130, 141
+_FLAG_WITH_SPACES = re.compile(r"(--?[\w-]+)=(.* .*)", re.DOTALL)
 
 
 class _Parser(argparse.ArgumentParser):
@@ -96,9 +98,24 @@ def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
     complain("warning", naming_flags(str(message)))
 
 
+def _words(argv: Sequence[str]) -> list[str]:
+    """So that argparse never takes a stray flag's value for a command or a path, which errors repeat."""
+    words: list[str] = []
+    for at, word in enumerate(argv):
+        if word == "--":
+            return [*words, *argv[at:]]
+        flag = _FLAG_WITH_SPACES.fullmatch(word)
+        words += flag.groups() if flag else [word]
+        # Only --help and --version stand before a command, and they end the run.
+        if words[0].startswith("-"):
+            return words[:1]
+    return words
+
+
 def _run(argv: Sequence[str] | None) -> int:
     try:
-        arguments, unknown = (parser := make_parser()).parse_known_args(argv)
+        words = _words(sys.argv[1:] if argv is None else argv)
+        arguments, unknown = (parser := make_parser()).parse_known_args(words)
         if unknown:  # What follows a misspelt flag may be credentials.
             parser.error(f"unrecognized argument: {unknown[0].partition('=')[0]}")
     except SystemExit as stop:

@@ -33,7 +33,7 @@ def test_credentials_are_never_printed(cli, site):
     shown = cli("inspect --storage-options", OPTIONS, uri)
     assert shown.out.startswith(f"http://{site}/t.csv\n")
     assert shown.dataset(source=uri, storage_options=OPTIONS)[:]["numbers"].tolist() == [[1, 2]]
-    timed = cli("bench --seconds 0.001 --storage-options", OPTIONS, uri)
+    timed = cli("bench --seconds 0.001", f"--storage-options={OPTIONS}", uri)
     assert timed.status == 0
     failed = [
         cli("inspect", uri.replace("t.csv", "missing.csv")),
@@ -41,6 +41,10 @@ def test_credentials_are_never_printed(cli, site):
         cli("inspect t.csv --storage-options", str(OPTIONS)[:-1]),
         cli("inspect t.csv --storage_options", OPTIONS),
         cli("inspect t.csv", f"--storage_options={OPTIONS}".replace(" ", "")),
+        cli("inspect t.csv", f"--storage_options={OPTIONS}"),
+        cli("inspect", f"--storage_options={OPTIONS}", "t.csv"),
+        cli("", f"--storage-options={OPTIONS}", "inspect", "t.csv"),
+        cli("--storage-options", OPTIONS, "inspect", "t.csv"),
         cli("", uri),
     ]
     assert "private" not in shown.out + shown.err + timed.out + "".join(run.error() for run in failed)
