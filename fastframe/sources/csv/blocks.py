@@ -101,7 +101,7 @@ def _quote_error(problem: str, block: Block, position: int, text: Text) -> DataE
 
 def _warn_of_merged_rows(block: Block, text: Text, layout: Layout) -> None:
     """Many TSV writers never quote, so two quotes in their text can enclose whole rows by chance."""
-    if block.dialect.sep != "\t" or layout.width == 1 or not len(block.opens):
+    if block.dialect.sep != "\t" or layout.width == 1 or not block.has_quotes:
         return
     lines = count_lines(block.data)
     if len(block.row_stops()) < lines and block.data.count(b"\t") == lines * (layout.width - 1):

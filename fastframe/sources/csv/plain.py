@@ -34,7 +34,7 @@ class Plain(NamedTuple):
 
 def read_plain(block: Block, width: int, point: str, types: Mapping[int, pa.DataType]) -> Plain | None:
     """The columns at these positions, or `None` if the block holds anything unusual."""
-    if len(block.opens):
+    if block.has_quotes:
         return None
     integers, floats, texts = ([at for at, kind in types.items() if kind.id == own] for own in _KINDS)
     numbers, count, rows = integers + floats, len(types), block.line_count()

@@ -11,9 +11,10 @@ from functools import cached_property
 import numpy as np
 
 from fastframe.sources.csv.options import WHITESPACE
-from fastframe.sources.csv.text import CR, LF, Position, as_array, count_lines, mark_line_ends
+from fastframe.sources.csv.text import CR, LF, SPACE, Position, as_array, count_lines, mark_line_ends
+from fastframe.sources.csv.tidiness import is_tidy
 
-SPACE, TAB, ZERO = b" \t0"
+TAB, ZERO = b"\t0"
 #: Stands in for a separator that is not one byte, and for none at all.
 UNIT_SEPARATOR = "\x1f"
 _NOWHERE = np.empty(0, np.intp)
@@ -70,45 +71,48 @@ class Block:
     data: bytes
     line: int
     dialect: Dialect
-    #: Each quoted cell is `data[open:close]`. A last one that never closes has no entry in `closes`.
-    opens: np.ndarray
-    closes: np.ndarray
+    #: `opens` and `closes`. `None` where the quoted lines are tidy, so that they are seldom needed.
+    listed: tuple[np.ndarray, np.ndarray] | None
     #: Where the next row starts in the file, if reading can begin there.
     end: Position | None = None
 
     @classmethod
     def scan(cls, data: bytes, line: int, dialect: Dialect) -> Block:
         if not dialect.quote or dialect.quote.encode() not in data:
-            return cls(data, line, dialect, _NOWHERE, _NOWHERE)
-        array = as_array(data)
-        quotes = np.flatnonzero(array == ord(dialect.quote))
-        # Most often they simply come in pairs around cells, which is much quicker to confirm.
-        opens, closes = quotes[::2].copy(), quotes[1::2] + 1
-        doubled = np.flatnonzero(opens[1:] == closes[: len(opens) - 1])
-        if len(doubled):
-            opens, closes = np.delete(opens, doubled + 1), np.delete(closes, doubled)
-        if dialect.is_edge.take(array.take(opens - 1)).all():
-            return cls(data, line, dialect, opens, closes)
-        starts, stops = _runs(quotes)
-        odd = ((stops - starts) & 1).astype(bool)
-        at_cell_start = _meets_edge(array, starts - 1, -1, dialect)
-        # An even run of quotes changes nothing. An odd one at a cell's start flips the state, and an odd
-        # one elsewhere always leaves us outside: it either closes a cell or is an ordinary character.
-        flips = np.cumsum(odd & at_cell_start)
-        inside_after = ((flips - np.maximum.accumulate(flips * (odd & ~at_cell_start))) & 1).astype(bool)
-        inside_before = np.concatenate([[False], inside_after[:-1]])
-        opening = at_cell_start & ~inside_before
-        return cls(data, line, dialect, starts[opening], stops[(inside_before | opening) & ~inside_after])
+            return cls(data, line, dialect, (_NOWHERE, _NOWHERE))
+        if dialect.sep != WHITESPACE and is_tidy(data, dialect.delimiter, dialect.quote):
+            return cls(data, line, dialect, None)
+        return cls(data, line, dialect, _quoted_cells(data, dialect))
+
+    @cached_property
+    def _cells(self) -> tuple[np.ndarray, np.ndarray]:
+        return self.listed or _quoted_cells(self.data, self.dialect)
+
+    @property
+    def opens(self) -> np.ndarray:
+        """Each quoted cell is `data[open:close]`."""
+        return self._cells[0]
+
+    @property
+    def closes(self) -> np.ndarray:
+        """A last cell that never closes has no entry."""
+        return self._cells[1]
+
+    @property
+    def has_quotes(self) -> bool:
+        return self.listed is None or len(self.opens) > 0
 
     @property
     def ends_in_quote(self) -> bool:
-        return len(self.opens) > len(self.closes)
+        return self.listed is not None and len(self.opens) > len(self.closes)
 
     def line_count(self) -> int:
         return self.end.line - self.line if self.end else count_lines(self.data)
 
     def stray_quote(self) -> int | None:
         """Where the first cell starts whose closing quote is followed by more text."""
+        if self.listed is None:
+            return None
         proper = _meets_edge(as_array(self.data), self.closes, 1, self.dialect)
         return None if proper.all() else int(self.opens[proper.argmin()])
 
@@ -120,8 +124,11 @@ class Block:
         return positions[latest_close.take(self.opens.searchsorted(positions)) <= positions]
 
     def head(self, size: int, end: Position | None) -> Block:
-        cells = self.opens.searchsorted(size)
-        return Block(self.data[:size], self.line, self.dialect, self.opens[:cells], self.closes[:cells], end)
+        listed = self.listed
+        if listed is not None:
+            cells = self.opens.searchsorted(size)
+            listed = self.opens[:cells], self.closes[:cells]
+        return Block(self.data[:size], self.line, self.dialect, listed, end)
 
     def row_stops(self) -> np.ndarray:
         return self.unquoted(np.flatnonzero(mark_line_ends(self.data))) + 1
@@ -153,7 +160,7 @@ class Block:
         """Where a cell starts with 0 and then a digit or a letter, and maybe some other places."""
         array = as_array(self.data)
         starts = self._edges()
-        if len(self.opens):
+        if self.has_quotes:
             starts |= array == ord(self.dialect.quote)
         found = array[:-1] == ZERO
         found[1:] &= starts[:-2]
@@ -164,7 +171,7 @@ class Block:
         """Without the spaces around cells, and with one space between aligned columns."""
         if self.dialect.sep == WHITESPACE:
             return self._unaligned()
-        if self.dialect.sep == " " or b" " not in self.data:
+        if self.listed is None or self.dialect.sep == " " or b" " not in self.data:
             return self
         array = as_array(self.data)
         spaces = array == SPACE
@@ -189,7 +196,31 @@ class Block:
 
     def _without(self, array: np.ndarray, positions: np.ndarray) -> Block:
         opens, closes = (ends - positions.searchsorted(ends) for ends in (self.opens, self.closes))
-        return Block(np.delete(array, positions).tobytes(), self.line, self.dialect, opens, closes, self.end)
+        return Block(
+            np.delete(array, positions).tobytes(), self.line, self.dialect, (opens, closes), self.end
+        )
+
+
+def _quoted_cells(data: bytes, dialect: Dialect) -> tuple[np.ndarray, np.ndarray]:
+    array = as_array(data)
+    quotes = np.flatnonzero(array == ord(dialect.quote))
+    # Most often they simply come in pairs around cells, which is much quicker to confirm.
+    opens, closes = quotes[::2].copy(), quotes[1::2] + 1
+    doubled = np.flatnonzero(opens[1:] == closes[: len(opens) - 1])
+    if len(doubled):
+        opens, closes = np.delete(opens, doubled + 1), np.delete(closes, doubled)
+    if dialect.is_edge.take(array.take(opens - 1)).all():
+        return opens, closes
+    starts, stops = _runs(quotes)
+    odd = ((stops - starts) & 1).astype(bool)
+    at_cell_start = _meets_edge(array, starts - 1, -1, dialect)
+    # An even run of quotes changes nothing. An odd one at a cell's start flips the state, and an odd
+    # one elsewhere always leaves us outside: it either closes a cell or is an ordinary character.
+    flips = np.cumsum(odd & at_cell_start)
+    inside_after = ((flips - np.maximum.accumulate(flips * (odd & ~at_cell_start))) & 1).astype(bool)
+    inside_before = np.concatenate([[False], inside_after[:-1]])
+    opening = at_cell_start & ~inside_before
+    return starts[opening], stops[(inside_before | opening) & ~inside_after]
 
 
 def _runs(positions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
