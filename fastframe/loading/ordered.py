@@ -51,8 +51,7 @@ class OrderedSampler(Schedule, Sampler[list[int]]):
         self._delegate: OrderedSampler | None = None
         self.drop_last = bool(drop_last)
         self._seed_was_given = seed is not None
-        self._seed_is_shared = seed is not None or not is_random
-        self.seed = ranks.checked_seed(seed) if seed is not None else ranks.draw_seed() if is_random else 0
+        self._choose_seed(seed, is_random)
         self._plan_batches()
         self._shard_by(distributed)
 
@@ -91,10 +90,6 @@ class OrderedSampler(Schedule, Sampler[list[int]]):
         if self._seed_was_given and seed != self.seed:
             raise ValueError(f"the loader has seed={seed} and its sampler seed={self.seed}; give only one")
         self.seed, self._seed_is_shared = seed, True
-
-    def _share_seed(self, distributed: Any) -> None:
-        if not self._seed_is_shared:
-            self.seed, self._seed_is_shared = ranks.agree_on(self.seed, distributed), True
 
     def _count(self) -> None:
         ranks.require_rows_for(self._shard, self._size)

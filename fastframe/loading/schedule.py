@@ -10,6 +10,8 @@ from typing import Any
 
 import numpy as np
 
+from fastframe.loading import ranks
+
 STATE_VERSION = 1
 
 #: The rows of some batches, and the bounds of the batches among them.
@@ -64,6 +66,15 @@ class Schedule(ABC):
 
     def __getstate__(self) -> dict[str, Any]:
         return {**vars(self), "_pass": None}
+
+    def _choose_seed(self, seed: int | None, is_random: bool) -> None:
+        self._seed_is_shared = seed is not None or not is_random
+        self.seed = ranks.checked_seed(seed) if seed is not None else ranks.draw_seed() if is_random else 0
+
+    def _share_seed(self, distributed: Any) -> None:
+        """A seed that was drawn differs from rank to rank."""
+        if not self._seed_is_shared:
+            self.seed, self._seed_is_shared = ranks.agree_on(self.seed, distributed), True
 
     def set_epoch(self, epoch: int) -> None:
         """Make the next pass this epoch. A position loaded for the same epoch is kept."""

@@ -93,8 +93,7 @@ class StreamSchedule(Schedule):
         self.stream, self.is_shuffled = stream, shuffle
         self._batch_size, self._drop_last = batch_size, bool(drop_last)
         self._distributed = distributed
-        self._seed_is_shared = seed is not None or not shuffle
-        self.seed = ranks.checked_seed(seed) if seed is not None else ranks.draw_seed() if shuffle else 0
+        self._choose_seed(seed, shuffle)
         self._deals: list[Deal] = []
         self._find_shard()
 
@@ -106,11 +105,7 @@ class StreamSchedule(Schedule):
         self.deal = Deal(self.shard.world_size, self._batch_size, self._drop_last)
         self._length = self.deal.over(len(self.stream)).count
         if ranks.is_sharding(self._distributed):
-            self.share_seed(self._distributed)
-
-    def share_seed(self, distributed: Any) -> None:
-        if not self._seed_is_shared:
-            self.seed, self._seed_is_shared = ranks.agree_on(self.seed, distributed), True
+            self._share_seed(self._distributed)
 
     def catch_up(self) -> None:
         if self._awaits_group and ranks.has_group():
@@ -214,7 +209,7 @@ class OrderedRows(IterableDataset[Any]):
         if frameworks.accelerate_processes() > 1:
             if self.schedule.shard.world_size > 1:
                 raise frameworks.sharded_twice()
-            self.schedule.share_seed(True)
+            self.schedule._share_seed(True)
         self._epoch = epoch
 
     def _next_epoch(self) -> int:
