@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import copy
-import os
 import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from itertools import chain, pairwise
@@ -21,9 +20,10 @@ from fastframe.fields.schema import Schema
 from fastframe.order.steps import Shard
 from fastframe.order.windows import Window, Windows
 from fastframe.sizes import parse_size, spell_size
+from fastframe.sources.paths import is_named
 from fastframe.store.store import Store
 from fastframe.streaming.feed import Feed
-from fastframe.streaming.opening import scanned_leanly
+from fastframe.streaming.scanning import scanned_leanly
 from fastframe.streaming.trainer import trainer_order
 from fastframe.summary import Summarised
 from fastframe.view import View
@@ -51,9 +51,7 @@ class Stream(Summarised, torch.utils.data.IterableDataset[Any]):
         request = checked_request(source, fields, label, like, reading)
         opened = request.open()
         encoding, likeness = fit_by_scanning(request, scanned_leanly(opened))
-        entries = source if isinstance(source, (list, tuple)) else [source]
-        is_named = all(isinstance(entry, (str, os.PathLike)) for entry in entries)
-        self._feed = Feed(opened, is_named, encoding, likeness, size)
+        self._feed = Feed(opened, is_named(source), encoding, likeness, size)
         #: In a worker: the seed and the next epoch of the `Trainer` that started it.
         self._trained: tuple[int | None, int] | None = None
         #: Its first rows. Each window is a dataset like this one.

@@ -20,7 +20,7 @@ from fastframe.sources.filtered import Filtered
 from fastframe.sources.formats import FORMATS, check_format, format_by_content, format_by_name, open_file
 from fastframe.sources.lazy import ArrowDataset, Dask, LazyPolars
 from fastframe.sources.names import listing, suggestion
-from fastframe.sources.paths import Found, find_files, names_files
+from fastframe.sources.paths import Found, entries_of, find_files, names_files
 from fastframe.sources.remote.address import is_remote
 from fastframe.sources.remote.service import concurrently, objects_at_once
 from fastframe.sources.rows import open_rows
@@ -49,7 +49,7 @@ def open_source(source: Any, **reading: Any) -> Source:
             hint = hint or suggestion(option, known) or f"The options are {', '.join(sorted(known))}"
             raise TypeError(f"{option}= is not a reading option. {hint}")
 
-    entries = source if isinstance(source, (list, tuple)) else [source]
+    entries = entries_of(source)
     are_files = entries and all(map(names_files, entries))
     if storage_options and not (are_files and any(map(is_remote, entries))):
         raise TypeError("storage_options= applies to remote URIs, and this source has none. Leave it out")

@@ -36,6 +36,15 @@ class Found(NamedTuple):
     remote: RemoteObject | None = None
 
 
+def entries_of(source: Any) -> Sequence[Any]:
+    return source if isinstance(source, (list, tuple)) else [source]
+
+
+def is_named(source: Any) -> bool:
+    """Whether it is all paths and URIs, with no open file or table."""
+    return all(isinstance(entry, (str, os.PathLike)) for entry in entries_of(source))
+
+
 def names_files(source: object) -> bool:
     if is_a(source, "pyarrow.parquet", "ParquetFile", "ParquetDataset"):  # Their read() gives a table.
         return False

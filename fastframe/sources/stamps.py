@@ -8,7 +8,7 @@ from operator import attrgetter
 from typing import Any, NamedTuple
 
 from fastframe.sources.formats import FORMATS, check_format
-from fastframe.sources.paths import find_paths
+from fastframe.sources.paths import entries_of, find_paths, is_named
 from fastframe.sources.remote.address import is_remote
 from fastframe.sources.remote.listing import list_objects
 from fastframe.sources.remote.objects import RemoteObject
@@ -28,10 +28,6 @@ class Stamp(NamedTuple):
     tag: str = ""
 
 
-def _entries(source: Any) -> Any:
-    return source if isinstance(source, (list, tuple)) else [source]
-
-
 def _remote_stamp(remote: RemoteObject) -> Stamp:
     size, tag, modified = remote.version
     return Stamp(remote.name, size or 0, modified, modified, f"{remote.service.place} {tag}")
@@ -39,17 +35,17 @@ def _remote_stamp(remote: RemoteObject) -> Stamp:
 
 def source_stamps(source: Any, **reading: Any) -> list[Stamp] | None:
     """One for each file that `open_source` would read. `None` unless all are named, and none is a pipe."""
-    if not all(isinstance(entry, (str, os.PathLike)) for entry in _entries(source)):
+    if not is_named(source):
         return None
     chosen = None if reading.get("format") is None else FORMATS[check_format(reading["format"])]
-    uris = list(filter(is_remote, _entries(source)))
+    uris = list(filter(is_remote, entries_of(source)))
     listings = list_objects(uris, chosen, reading.get("storage_options"), fresh=True) if uris else {}
     objects = [one.object for listing in listings.values() for one in listing]
     # A store that gives neither a tag nor a time could change unseen.
     if not all(one.tag or one.modified for one in concurrently(attrgetter("version"), objects)):
         return None
     stamps = []
-    for entry in _entries(source):
+    for entry in entries_of(source):
         if is_remote(entry):
             stamps += [_remote_stamp(one.object) for one in listings[entry]]
             continue
@@ -64,5 +60,5 @@ def source_stamps(source: Any, **reading: Any) -> list[Stamp] | None:
 
 def anchored(source: Any) -> list[str]:
     """Names for the same files that hold in any working directory."""
-    names = map(os.fsdecode, _entries(source))
+    names = map(os.fsdecode, entries_of(source))
     return [name if "://" in name else os.path.abspath(os.path.expanduser(name)) for name in names]
