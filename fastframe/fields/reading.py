@@ -8,10 +8,10 @@ from collections.abc import Callable, Generator, Iterable, Iterator, Mapping
 from typing import NamedTuple
 
 from fastframe.errors import DataError
-from fastframe.fields.cursor import Cursor
 from fastframe.fields.form import Columns
 from fastframe.fields.kinds import kind_of
 from fastframe.sources import Source, Want
+from fastframe.sources.cursor import Cursor
 from fastframe.sources.pieces import Tables
 
 _FIRST_BYTES = 1 << 18

@@ -6,7 +6,7 @@ import itertools
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from typing import TypeAlias, TypeVar
 
 import pyarrow as pa
@@ -61,6 +61,25 @@ def regrouped(tables: Iterable[pa.Table]) -> Tables:
             size += part.get_total_buffer_size()
             if size >= aim:
                 yield pa.concat_tables(held)
+                held, size = [], 0
+    if held:
+        yield pa.concat_tables(held)
+
+
+def chained(tables: Tables, most_bytes: int) -> Tables:
+    """Small tables chained up to `most_bytes`. Unlike `regrouped`, it leaves a larger one whole and alone."""
+    held: list[pa.Table] = []
+    size = 0
+    with closing(tables):
+        for table in tables:
+            own = table.get_total_buffer_size()
+            if held and size + own > most_bytes:
+                yield pa.concat_tables(held)
+                held, size = [], 0
+            held.append(table)
+            size += own
+            if size > most_bytes:
+                yield table
                 held, size = [], 0
     if held:
         yield pa.concat_tables(held)

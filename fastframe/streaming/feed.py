@@ -14,10 +14,10 @@ import numpy as np
 import pyarrow as pa
 
 from fastframe.fields.conforming import Likeness
-from fastframe.fields.cursor import Cursor
 from fastframe.fields.encoding import Encoding
 from fastframe.order.windows import Span, Window, Windows, count_rows, picked
 from fastframe.sources import Source
+from fastframe.sources.cursor import Cursor
 from fastframe.store.store import Store, aligned_zeros
 from fastframe.streaming import budget
 from fastframe.streaming.budget import Budget, Probe

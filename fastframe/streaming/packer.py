@@ -19,7 +19,7 @@ from fastframe.fields.reading import locating
 from fastframe.order.windows import Span, as_array, count_rows
 from fastframe.parallel import threaded_map
 from fastframe.sources import Source
-from fastframe.sources.pieces import Tables
+from fastframe.sources.pieces import chained
 from fastframe.store.store import Lane, Store, fill_rows
 from fastframe.streaming.reader import Parts, SpanReader
 
@@ -32,24 +32,6 @@ class TooLarge(NamedTuple):
     """The lists and objects of a window that was not kept."""
 
     nbytes: int
-
-
-def _chained(tables: Tables) -> Tables:
-    held: list[pa.Table] = []
-    size = 0
-    with contextlib.closing(tables):
-        for table in tables:
-            own = table.get_total_buffer_size()
-            if held and size + own > _CHAINED_BYTES:
-                yield pa.concat_tables(held)
-                held, size = [], 0
-            held.append(table)
-            size += own
-            if size > _CHAINED_BYTES:
-                yield table
-                held, size = [], 0
-    if held:
-        yield pa.concat_tables(held)
 
 
 class Packer:
@@ -107,7 +89,7 @@ class Packer:
 
         def run(at: int) -> None:
             start = starts[at]
-            with reader.turn, contextlib.closing(_chained(reader.tables(tasks[at]))) as tables:
+            with reader.turn, contextlib.closing(chained(reader.tables(tasks[at]), _CHAINED_BYTES)) as tables:
                 for table in tables:
                     with self._blaming(spans, start):
                         piece = self._pack_table(table, records[start : start + len(table)], like)

@@ -11,11 +11,11 @@ from collections.abc import Iterable, Iterator, Mapping
 import pyarrow as pa
 
 from fastframe.errors import DataError
-from fastframe.fields.cursor import Cursor
 from fastframe.fields.form import Columns
 from fastframe.fields.reading import Wants, columns_from, no_rows
 from fastframe.order.windows import Span, as_array
 from fastframe.sources import Section, Source, Want
+from fastframe.sources.cursor import Cursor
 from fastframe.sources.pieces import Tables
 from fastframe.sources.sections import file_changed
 

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Generator
-
 import pyarrow as pa
+
+from fastframe.sources.pieces import Tables
 
 
 class Cursor:
-    def __init__(self, tables: Generator[pa.Table, None, None]) -> None:
+    def __init__(self, tables: Tables) -> None:
         self._tables = tables
         self._rest: pa.Table | None = None
         self.position = 0
