@@ -27,10 +27,10 @@ from fastframe.fields.reading import Wants, locating, read_columns
 from fastframe.fields.resolve import is_name, match_names
 from fastframe.fields.settle import numeric_shape
 from fastframe.fields.uneven import copy_values
-from fastframe.memory import is_private_and_writable
 from fastframe.ragged import Ragged
 from fastframe.sources import Source, Want, open_source
 from fastframe.store.store import fill_rows
+from fastframe.writability import is_private_and_writable
 
 
 def as_tensor(

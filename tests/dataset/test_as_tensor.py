@@ -254,7 +254,7 @@ def test_a_write_never_crashes_or_alters_a_file(name, tmp_path):
 
 
 def test_a_system_that_does_not_show_its_pages_shares_only_numpys_own_memory(monkeypatch, tmp_path):
-    monkeypatch.setattr("fastframe.memory._MAPS", str(tmp_path / "absent"))
+    monkeypatch.setattr("fastframe.writability._MAPS", str(tmp_path / "absent"))
     values = np.arange(4)
     assert ff.as_tensor(values[1:], copy=False).data_ptr() == values[1:].ctypes.data
     for source in (pa.array([1, 2]), mapped_numpy(tmp_path / "data", "r+")):
