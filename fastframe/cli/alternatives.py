@@ -14,6 +14,7 @@ import pandas as pd
 import torch
 from torch.utils.data import DataLoader, Dataset, TensorDataset, default_collate
 
+from fastframe.dtypes import signed_view
 from fastframe.ragged import Ragged
 
 #: The batches for an order of rows.
@@ -23,19 +24,14 @@ Epoch = Callable[[torch.Tensor], Iterable[Sequence[Any]]]
 MOST_ROWS_ONE_BY_ONE = 4096
 
 
-def _signed(tensor: torch.Tensor) -> torch.Tensor:
-    """Torch cannot index uint64."""
-    return tensor.view(torch.int64) if tensor.dtype is torch.uint64 else tensor
-
-
 class _Cells(list[torch.Tensor]):
     """A tensor for each row."""
 
 
 def _held(part: Any) -> Any:
     if isinstance(part, Ragged) and isinstance(part.values, torch.Tensor):
-        return _Cells(_signed(part.values).split(part.lengths.tolist()))
-    return _signed(part) if isinstance(part, torch.Tensor) else part
+        return _Cells(signed_view(part.values).split(part.lengths.tolist()))
+    return signed_view(part) if isinstance(part, torch.Tensor) else part
 
 
 def _packed(cells: Sequence[torch.Tensor]) -> tuple[torch.Tensor, torch.Tensor]:

@@ -6,6 +6,9 @@ import sys
 import unicodedata
 from collections.abc import Container, Sequence
 
+# A wider cell shifts its own row alone.
+_WIDEST_COLUMN = 40
+
 
 def printable(text: str) -> str:
     """With Python's escapes for controls, line ends, direction marks and undecodable bytes."""
@@ -35,10 +38,10 @@ def _width(text: str) -> int:
     return sum(1 + (unicodedata.east_asian_width(letter) in "WF") for letter in spaced)
 
 
-def say_table(rows: Sequence[Sequence[str]], right: Container[int] = (), widest: int = 40) -> None:
-    """`right` holds the positions that align right. A cell above `widest` shifts its own row alone."""
+def say_table(rows: Sequence[Sequence[str]], right: Container[int] = ()) -> None:
+    """`right` holds the positions that align right."""
     cells = [list(map(printable, row)) for row in rows]
-    widths = [min(max(map(_width, column)), widest) for column in zip(*cells, strict=True)]
+    widths = [min(max(map(_width, column)), _WIDEST_COLUMN) for column in zip(*cells, strict=True)]
     for row in cells:
         gaps = (" " * (width - _width(cell)) for cell, width in zip(row, widths, strict=True))
         padded = (gap + row[at] if at in right else row[at] + gap for at, gap in enumerate(gaps))

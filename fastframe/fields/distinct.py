@@ -15,13 +15,10 @@ from fastframe import kernels
 from fastframe.errors import DataError
 from fastframe.fields.casting import integer_range, is_missing, to_numpy
 from fastframe.fields.kinds import kind_of
+from fastframe.sources.arrays import numpy_to_arrow
 
 # The hash table grows between blocks, so this is also how far ahead of need it grows.
 _BLOCK_ROWS = 1 << 15
-
-
-def _wrap(values: np.ndarray, arrow_type: pa.DataType) -> pa.Array:
-    return pa.Array.from_buffers(arrow_type, len(values), [None, pa.py_buffer(values)])
 
 
 def _comparable(column: pa.ChunkedArray) -> pa.ChunkedArray:
@@ -100,7 +97,7 @@ class Numbering:
         order = _sort_order(seen)
         ranks = np.zeros(len(order) + 1, np.int32)
         ranks[order + 1] = np.arange(1, len(order) + 1)
-        return ranks, seen.take(_wrap(order, pa.int64()))
+        return ranks, seen.take(numpy_to_arrow(order))
 
     def _add(self, data: np.ndarray, offsets: np.ndarray, out: np.ndarray) -> None:
         most = self.found + len(out) + 1
@@ -158,7 +155,7 @@ def _string_order(values: pa.Array) -> np.ndarray:
     if equal.any():
         tied = np.append(equal, False) | np.append(False, equal)
         unsorted = order[tied]
-        order[tied] = unsorted.take(_arrow_order(values.take(_wrap(unsorted, pa.int64()))))
+        order[tied] = unsorted.take(_arrow_order(values.take(numpy_to_arrow(unsorted))))
     return order
 
 
@@ -190,7 +187,7 @@ def _by_position(column: pa.ChunkedArray, low: int, high: int) -> tuple[np.ndarr
     ranks[seen] = np.arange(1, len(seen) + 1)
     for rows, values in blocks:
         ranks.take(values - low, out=codes[rows], mode="clip")
-    return codes, _wrap(seen + low, pa.int64()).cast(column.type)
+    return codes, numpy_to_arrow(seen + low).cast(column.type)
 
 
 def _through_dictionary(column: pa.ChunkedArray) -> tuple[np.ndarray, pa.Array]:

@@ -9,6 +9,8 @@ import numpy as np
 import pyarrow as pa
 import torch
 
+from fastframe.store.lists import offsets_of
+
 _NUMPY_FLOATS = (torch.float16, torch.float32, torch.float64)
 
 
@@ -98,7 +100,5 @@ def fixed_lists(flat: pa.Array, shape: Sequence[int], missing: np.ndarray | None
 
 
 def large_lists(values: pa.Array, lengths: np.ndarray, missing: np.ndarray | None = None) -> pa.Array:
-    offsets = np.zeros(len(lengths) + 1, np.int64)
-    np.cumsum(lengths, out=offsets[1:])
-    buffers = [_validity(missing), pa.py_buffer(offsets)]
+    buffers = [_validity(missing), pa.py_buffer(offsets_of(lengths))]
     return pa.Array.from_buffers(pa.large_list(values.type), len(lengths), buffers, children=[values])
