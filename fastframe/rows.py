@@ -40,7 +40,7 @@ def single_row(index: Any, size: int) -> int | None:
 def _list_as_array(index: list[Any], size: int) -> np.ndarray:
     rows = np.empty(len(index), np.int64)
     try:
-        # Twice as fast as NumPy's or `array`'s conversion, and a stock loader pays it for each batch.
+        # Quicker than NumPy's or `array`'s conversion, and a stock loader pays it for each batch.
         struct.pack_into(f"{len(index)}q", rows.data, 0, *index)
     except (struct.error, TypeError):
         if all(isinstance(row, numbers.Integral) for row in index):

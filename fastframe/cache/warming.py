@@ -1,4 +1,4 @@
-"""Brings a cold file into memory in order, which is a thousand times quicker than by shuffled rows."""
+"""Brings a cold file into memory in order, which is far quicker than by shuffled rows."""
 
 from __future__ import annotations
 
