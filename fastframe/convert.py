@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import warnings
 from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any
@@ -18,7 +17,7 @@ from fastframe.device import cuda
 from fastframe.dtypes import FROM_NUMPY, TO_NUMPY, name_of, promote, require_supported, to_tensor
 from fastframe.errors import DataError, TextInNumbers, show
 from fastframe.fields.blame import Blame
-from fastframe.fields.casting import integer_range, require_numbers, shared_numpy, stored_dtype
+from fastframe.fields.casting import exceeds_int64, require_numbers, shared_numpy, stored_dtype
 from fastframe.fields.cells import Cells, uneven_axis
 from fastframe.fields.form import Columns
 from fastframe.fields.kinds import decoded, is_plain_number, value_kind
@@ -27,6 +26,7 @@ from fastframe.fields.reading import Wants, locating, read_columns
 from fastframe.fields.resolve import is_name, match_names
 from fastframe.fields.settle import numeric_shape
 from fastframe.fields.uneven import copy_values
+from fastframe.notices import notify
 from fastframe.ragged import Ragged
 from fastframe.sources import Source, Want, open_source
 from fastframe.store.store import fill_rows
@@ -144,17 +144,13 @@ def _common_dtype(leaves: dict[str, pa.ChunkedArray], typed: bool) -> torch.dtyp
     dtypes = {name: stored_dtype(leaf) for name, leaf in leaves.items()}
     common = functools.reduce(promote, dtypes.values())
     if torch.uint64 in dtypes.values() and common is torch.int64:
-        highest = max((integer_range(decoded(leaf)) or (0, 0))[1] for leaf in leaves.values())
-        common = torch.uint64 if highest >= 2**63 else common
+        common = torch.uint64 if any(exceeds_int64(decoded(leaf)) for leaf in leaves.values()) else common
     if not common.is_floating_point or (typed and common is torch.float64):
         return common
     rounded = [name for name, leaf in leaves.items() if rounds_in_float32(leaf)]
     if not typed:
         if rounded:
-            warnings.warn(
-                f"float32 rounds the integers in {spell_names(rounded)}; pass dtype=torch.float64.",
-                stacklevel=4,
-            )
+            notify(f"float32 rounds the integers in {spell_names(rounded)}; pass dtype=torch.float64.")
         return torch.float32
     # Torch's promotion ignores the width of integers, so widen it where it would round them.
     wide = [

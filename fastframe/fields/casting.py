@@ -236,6 +236,10 @@ def integer_range(column: pa.ChunkedArray) -> tuple[int, int] | None:
     return int(extremes["min"].as_py() or 0), int(extremes["max"].as_py() or 0)
 
 
+def exceeds_int64(column: pa.ChunkedArray) -> bool:
+    return column.type == pa.uint64() and (integer_range(column) or (0, 0))[1] > _INT64_MAX
+
+
 def stored_dtype(column: pa.ChunkedArray) -> torch.dtype:
     """The dtype that changes no value."""
     column = decoded(column)
@@ -256,5 +260,4 @@ def natural_dtype(column: pa.ChunkedArray, in_list: bool) -> torch.dtype:
         return dtype if dtype is torch.float16 else torch.float32
     if dtype in (torch.bool, torch.float64) or (in_list and dtype.itemsize <= 2):
         return dtype
-    needs_unsigned = dtype is torch.uint64 and (integer_range(decoded(column)) or (0, 0))[1] > _INT64_MAX
-    return torch.uint64 if needs_unsigned else torch.int64
+    return torch.uint64 if dtype is torch.uint64 and exceeds_int64(decoded(column)) else torch.int64

@@ -13,7 +13,7 @@ import torch
 from fastframe import compute as pc
 from fastframe import kernels
 from fastframe.errors import DataError
-from fastframe.fields.casting import integer_range, is_missing, to_numpy
+from fastframe.fields.casting import exceeds_int64, integer_range, is_missing, to_numpy
 from fastframe.fields.kinds import kind_of
 from fastframe.sources.arrays import numpy_to_arrow
 
@@ -29,8 +29,7 @@ def _comparable(column: pa.ChunkedArray) -> pa.ChunkedArray:
     if kind == "bytes":
         return column.cast(pa.large_binary())
     if kind == "integer":
-        huge = column.type == pa.uint64() and (integer_range(column) or (0, 0))[1] >= 2**63
-        return column if huge else column.cast(pa.int64())
+        return column if exceeds_int64(column) else column.cast(pa.int64())
     if kind == "decimal":
         with contextlib.suppress(pa.ArrowInvalid):
             return column.cast(pa.int64())

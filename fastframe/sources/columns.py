@@ -61,7 +61,7 @@ def _numbers_in_place(values: object) -> np.ndarray | None:
 
 
 def pandas_columns(frame: Any) -> list[Any]:
-    """Each column's NumPy or extension array. The public way builds a series, at 20 times the cost."""
+    """Each column's NumPy or extension array. The public way builds a series, which is slow."""
     return [frame._get_column_array(position) for position in range(frame.shape[1])]
 
 
