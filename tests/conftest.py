@@ -2,6 +2,7 @@ import os
 import uuid
 
 import pytest
+import torch
 from hypothesis import settings
 
 # Set before any framework is imported, and inherited by the processes that tests start.
@@ -22,3 +23,12 @@ def cache_folder(tmp_path_factory, monkeypatch):
     folder = tmp_path_factory.getbasetemp() / f"cache-{uuid.uuid4().hex}"
     monkeypatch.setenv("FASTFRAME_CACHE", str(folder))
     return folder
+
+
+@pytest.fixture(scope="module")
+def one_torch_thread():
+    """For tiny tensors, over which torch's threads only wait for each other."""
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)
+    yield
+    torch.set_num_threads(threads)

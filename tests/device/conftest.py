@@ -9,12 +9,8 @@ from fastframe.device import cuda
 
 
 @pytest.fixture(autouse=True, scope="module")
-def _one_torch_thread():
-    """These tensors are tiny, and on a busy machine torch's threads only wait for each other."""
-    threads = torch.get_num_threads()
-    torch.set_num_threads(1)
-    yield
-    torch.set_num_threads(threads)
+def _tiny_tensors(one_torch_thread):
+    pass
 
 
 @contextlib.contextmanager
