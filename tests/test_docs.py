@@ -106,7 +106,9 @@ def test_the_reference_has_the_members_with_their_signatures(prefix, owners):
     pattern = rf"`(?:{prefix}|ff\.{owners[0].__name__})\.(\w+)(\(.*?\))?`"
     listed = dict(re.findall(pattern, text_of(REFERENCE)))
     # A loader drives its sampler through these.
-    internal = {"attach", "begin", "finish", "sampler", "sharded"} if prefix == "sampler" else set()
+    internal = (
+        {"attach", "begin", "finish", "sampler", "sharded", "steps_left"} if prefix == "sampler" else set()
+    )
     for owner in owners:
         found = {name: getattr(owner, name) for name in members(owner) - internal}
         assert listed == {name: spelt(member) if callable(member) else "" for name, member in found.items()}
