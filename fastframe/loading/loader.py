@@ -264,8 +264,12 @@ class Loader(DataLoader[Any]):
         gather, transform = view_of(found.dataset).gather, transform_of(found.dataset)
         plan = gather.plan(True)
         connection = None if self.device is None or plan.device is not None else cuda.connect(self.device)
-        new_slab = (Transfers(connection) if connection else plan if plan.device else Recycler()).slab
-        slab_bytes = _RESIDENT_SLAB_BYTES if plan.device else _GPU_SLAB_BYTES if connection else _SLAB_BYTES
+        if plan.device is not None:
+            new_slab, slab_bytes = plan.slab, _RESIDENT_SLAB_BYTES
+        elif connection is not None:
+            new_slab, slab_bytes = Transfers(connection).slab, _GPU_SLAB_BYTES
+        else:
+            new_slab, slab_bytes = Recycler().slab, _SLAB_BYTES
         runs = (
             (gather.locate(found.locate(rows)), bounds)
             for rows, bounds in current.runs(int(slab_bytes / max(plan.row_bytes, 1)), _SLAB_BATCHES)

@@ -16,6 +16,7 @@ from fastframe import compute as pc
 from fastframe.errors import DataError, Place
 from fastframe.parallel import thread_count, threaded_map
 from fastframe.sources import pieces
+from fastframe.sources.ahead import chain_ahead
 from fastframe.sources.base import Want
 from fastframe.sources.binary import opened, seekable
 from fastframe.sources.bounds import Bounds
@@ -23,7 +24,7 @@ from fastframe.sources.file import File
 from fastframe.sources.footer import Footer
 from fastframe.sources.leaves import FileSchema, Leaf, LeafSource, descend, leaf_table
 from fastframe.sources.normalise import Column, is_nested
-from fastframe.sources.pieces import Tables, chain_ahead
+from fastframe.sources.pieces import Tables
 from fastframe.sources.sections import Section
 
 # From Julian day 0 to the year 10000, in microseconds since 1970.

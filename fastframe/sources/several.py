@@ -15,12 +15,13 @@ import pyarrow as pa
 
 from fastframe.errors import DataError, Place
 from fastframe.parallel import threaded_map
+from fastframe.sources.ahead import chain_ahead
 from fastframe.sources.base import Retyped, Source, Want, drain
 from fastframe.sources.bounds import Bounds
 from fastframe.sources.joining import JoinedColumn
 from fastframe.sources.names import NameIndex, listing
 from fastframe.sources.partitions import partition_values
-from fastframe.sources.pieces import Tables, chain_ahead
+from fastframe.sources.pieces import Tables
 from fastframe.sources.remote.service import concurrently
 from fastframe.sources.sections import Section
 

@@ -6,7 +6,8 @@ from collections.abc import Mapping
 from typing import Any, cast
 
 from fastframe.sources import Source, Want
-from fastframe.sources.pieces import Tables, chain_ahead, regrouped
+from fastframe.sources.ahead import chain_ahead
+from fastframe.sources.pieces import Tables, regrouped
 
 _TABLE_BYTES = 4 << 20
 # A reader's pages, and the tables of one step.

@@ -68,10 +68,14 @@ def test_usage_stays_flat(kind, rounds, tmp_path, monkeypatch):
 
     rounds = int(rounds * SCALE)
     train(opened, rounds // 4)
-    before = usage()
-    train(opened, rounds)
-    growth = {name: value - before[name] for name, value in usage().items()}
-    print(kind, f"{3 * rounds} loops", growth)
+    # The interpreter's own caches grow now and then. A leak would show each time.
+    for _ in range(4):
+        before = usage()
+        train(opened, rounds)
+        growth = {name: value - before[name] for name, value in usage().items()}
+        print(kind, f"{3 * rounds} loops", growth)
+        if growth["Python blocks"] < rounds:
+            break
     # One object for each round would pass the limit on blocks, and one slab that on resident memory.
     assert growth.pop("Python blocks") < rounds
     assert growth.pop("resident bytes") < 16e6

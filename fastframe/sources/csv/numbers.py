@@ -85,7 +85,7 @@ def facts_of(columns: np.ndarray) -> list[Facts | None]:
 
 
 def parsed_numbers(numbers: pa.Array) -> Reading | None:
-    # NumPy is ten times as fast as Arrow's min_max. Arrow's conversions leave zeros under nulls.
+    # NumPy is much faster than Arrow's min_max. Arrow's conversions leave zeros under nulls.
     dtype = "f8" if numbers.type == _FLOAT64 else "i8"
     (facts,) = facts_of(
         np.frombuffer(numbers.buffers()[1] or b"", dtype, len(numbers), 8 * numbers.offset)[None]

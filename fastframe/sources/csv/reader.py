@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import pyarrow as pa
 
+from fastframe.sources.ahead import map_ahead
 from fastframe.sources.base import Want
 from fastframe.sources.csv.blocks import read_blocks
 from fastframe.sources.csv.columns import Column, Survey
@@ -15,7 +16,7 @@ from fastframe.sources.csv.layout import Layout
 from fastframe.sources.csv.parse import Parsed, Parser
 from fastframe.sources.csv.scan import Block
 from fastframe.sources.csv.text import Span, Text
-from fastframe.sources.pieces import Tables, map_ahead
+from fastframe.sources.pieces import Tables
 from fastframe.sources.sections import file_changed
 
 
