@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import multiprocessing
+import os
 import sys
 import tempfile
 import time
@@ -11,6 +12,7 @@ from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 from pathlib import Path
 from typing import Any
+from unittest import mock
 
 import pyarrow.csv
 import pyarrow.parquet as pq
@@ -22,7 +24,7 @@ from benchmarks.harness import Bench, drain, memory
 from benchmarks.opening import BATCH_SIZE, GROUP_ROWS
 from fastframe.dataset import view_of
 
-_ALLOWED_BYTES = 500e6
+_ALLOWED_BYTES = 700e6
 
 
 def in_new_process(function: Callable[..., Any], *arguments: Any) -> Any:
@@ -71,7 +73,9 @@ def run(bench: Bench) -> None:
                 for how, option in ("no cache", False), ("building the cache", cache):
                     bench.note(f"opening clicks {kind}, {how}", in_new_process(_peaks, path, option))
             job = f"a process that may allocate {_ALLOWED_BYTES / 1e6:.0f} MB"
-            bench.note(job, in_new_process(_beyond_memory, [parquet] * 16, cache))
+            # The limit counts address space, and Arrow's own allocator reserves a gigabyte at once.
+            with mock.patch.dict(os.environ, ARROW_DEFAULT_MEMORY_POOL="system"):
+                bench.note(job, in_new_process(_beyond_memory, [parquet] * 22, cache))
         cached, held = (
             partial(drain, ff.Loader(ff.Dataset(parquet, CLICK_FIELDS, cache=option), BATCH_SIZE, True))
             for option in (cache, False)

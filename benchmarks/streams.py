@@ -28,6 +28,7 @@ from benchmarks.opening import BATCH_SIZE, GROUP_ROWS
 
 # Hugging Face shuffles row by row in Python, and is timed on this many batches.
 _SLOW_BATCHES = 100
+_MANY_FILES = 8
 _BUFFER_BYTES = 200_000_000
 
 
@@ -57,7 +58,7 @@ def _by_ray(path: Path) -> Iterator[Any]:
     return (peers.stacked(table, CLICK_GROUPS) for table in tables)
 
 
-def _ours(path: Path) -> ff.Loader:
+def _ours(path: Path | list[Path]) -> ff.Loader:
     return ff.Loader(ff.Stream(path, CLICK_FIELDS), BATCH_SIZE, shuffle=True)
 
 
@@ -75,6 +76,17 @@ def _streamed(bench: Bench, path: Path, rows: int) -> None:
 
     require_equal(_id_sums(_ours(path)), _id_sums(_by_row_groups(path)))
     race("", "row groups, np.stack, index_select", lambda: drain(_by_row_groups(path)), 4)
+    # One file does not repay the first touch of the buffer's pages.
+    bench.race(
+        f"clicks Parquet, streamed and shuffled, {_MANY_FILES} files",
+        lambda: drain(_ours([path] * _MANY_FILES)),
+        {
+            "row groups, np.stack, index_select": lambda: drain(
+                map(drain, map(_by_row_groups, [path] * _MANY_FILES))
+            )
+        },
+        rows * _MANY_FILES,
+    )
     if peers.installed("datasets"):
         race(", against Hugging Face", "datasets, streaming Arrow", some_of_hugging_face, 10)
     if os.environ.get("BENCHMARK_RAY") == "1":

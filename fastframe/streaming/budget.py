@@ -24,7 +24,7 @@ _PROBED_SECTIONS = 4
 
 # These change only the speed and the memory.
 LEAST_TABLE_BYTES = 1 << 18
-_MOST_TABLE_BYTES = 8 << 20
+_MOST_TABLE_BYTES = 40 << 20
 _SPARE_WINDOW_BYTES = 8 << 20
 
 

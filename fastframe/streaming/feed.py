@@ -16,6 +16,7 @@ import pyarrow as pa
 from fastframe.fields.conforming import Likeness
 from fastframe.fields.encoding import Encoding
 from fastframe.order.windows import Span, Window, Windows, count_rows, picked
+from fastframe.parallel import threaded_map
 from fastframe.sources import Source
 from fastframe.sources.cursor import Cursor
 from fastframe.store.store import Store, aligned_zeros
@@ -48,7 +49,10 @@ class Feed:
         self.packer = Packer(source, self.parts, encoding, likeness)
         sections = self.parts.sections
         self.rows = sum(section.rows for section in sections)
-        probes = list(map(self._probe, budget.probed(len(sections))))
+        probed = budget.probed(len(sections))
+        # A probe may hold all of its section, so large ones take turns.
+        size = sum(sections[at].nbytes for at in probed)
+        probes = threaded_map(self._probe, probed, size if size <= buffer // 2 else 0)
         #: The first few rows.
         self.head = probes[0].store
         # Taken now, so that a state can still be saved once the source has failed.

@@ -186,8 +186,10 @@ def test_interleave(rng, rows, widths, data):
 @pytest.mark.parametrize("rows", [63, 64, 200])
 def test_interleave_of_many_words(rows):
     rng = np.random.default_rng(0)
-    columns = [rng.integers(0, 256, (rows, width), np.uint8) for width in [1, *[4] * 9, 8, *[4] * 4]]
-    out = np.empty((rows, 61), np.uint8)
+    columns = [
+        rng.integers(0, 256, (rows, width), np.uint8) for width in [1, *[4] * 9, 8, *[4] * 4, *[8] * 3]
+    ]
+    out = np.empty((rows, 85), np.uint8)
     kernels.load().interleave(columns, out)
     assert (out == np.hstack(columns)).all()
 
