@@ -62,6 +62,19 @@ def race_loops(
     )
 
 
+class _NoData:
+    """Leaves a stock loader nothing to do but draw its indices."""
+
+    def __init__(self, rows: int) -> None:
+        self._rows = rows
+
+    def __len__(self) -> int:
+        return self._rows
+
+    def __getitems__(self, indices: list[int]) -> list[int]:
+        return indices
+
+
 def _some_batches(loader: DataLoader[Any], batches: int) -> int:
     return sum(1 for _ in islice(loader, batches)) * loader.batch_size
 
@@ -90,7 +103,8 @@ def _stock_loader(bench: Bench, table: pa.Table, dataset: ff.Dataset, tensors: l
             partial(drain, loader) if name == "tensordict" else partial(_some_batches, loader, 4)
         )
     ours = partial(drain, DataLoader(dataset, 1024, shuffle=True))
-    bench.race("clicks, stock DataLoader, batch 1,024", ours, contenders, len(table), target=3)
+    limit = partial(drain, DataLoader(_NoData(len(table)), 1024, shuffle=True, collate_fn=len))
+    bench.race("clicks, stock DataLoader, batch 1,024", ours, contenders, len(table), target=3, limit=limit)
 
 
 def _training(bench: Bench, dataset: ff.Dataset, tensors: list[torch.Tensor]) -> None:
