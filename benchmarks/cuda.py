@@ -20,10 +20,8 @@ from benchmarks import cuda_models as models
 from benchmarks import workloads
 from benchmarks.cuda_feeds import Feed, Order, Peers, Setting, bare_copy, dense_peers, list_peers
 from benchmarks.epochs import CLICK_FIELDS, CLICK_GROUPS
-from benchmarks.harness import Bench, drain
+from benchmarks.harness import LIMIT, Bench, drain
 from fastframe.device.cuda import resolve
-
-_LIMIT = "hardware limit"
 
 
 @dataclass(frozen=True)
@@ -119,7 +117,7 @@ def throughput(bench: Bench, job: str, trial: Trial) -> None:
     trial.order.fixed, size = None, trial.epoch_bytes()
     limit = partial(epoch, bare_copy(size, trial.setting))
     result = race("copied", trial.copying, trial.peers.copying, limit=limit)
-    ratio, share = result["ratio"], result["rates"]["fastframe"] / result["rates"][_LIMIT]
+    ratio, share = result["ratio"], result["rates"]["fastframe"] / result["rates"][LIMIT]
     bench.note(
         f"{job}, copied, against the targets",
         f"{ratio:.2f}x the fastest peer and {share:.0%} of a bare pinned copy "
@@ -150,8 +148,8 @@ def waiting(bench: Bench, job: str, trial: Trial, model: torch.nn.Module) -> Non
         title, contenders.pop("fastframe"), contenders, trial.rows, limit=partial(train, lambda: ready)
     )
     rates = bench.results[-1]["rates"]
-    shares = {name: 1 - rates[name] / rates[_LIMIT] for name in feeds}
-    step = 1e3 * trial.rows / rates[_LIMIT] / len(ready)
+    shares = {name: 1 - rates[name] / rates[LIMIT] for name in feeds}
+    step = 1e3 * trial.rows / rates[LIMIT] / len(ready)
     bench.note(
         f"{title}, time spent waiting",
         f"a step takes {step:.2f} ms (target under 2%: {_verdict(shares['fastframe'] < 0.02)})"

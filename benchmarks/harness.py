@@ -16,7 +16,7 @@ from typing import Any
 #: Does the job once. It may return how many units it did, if not all of them, or what it `Took`.
 Contender = Callable[[], Any]
 
-OURS, LIMIT = "fastframe", "the limit"
+OURS, LIMIT = "fastframe", "hardware limit"
 
 
 class Took(float):

@@ -49,6 +49,8 @@ class Feed:
         self.packer = Packer(source, self.parts, encoding, likeness)
         sections = self.parts.sections
         self.rows = sum(section.rows for section in sections)
+        # Even with thousands of columns, one table should hold a probe's rows.
+        self._probed_bytes = max(budget.LEAST_TABLE_BYTES, 9 * _PROBED_ROWS * len(likeness.wants.first))
         probed = budget.probed(len(sections))
         # A probe may hold all of its section, so large ones take turns.
         size = sum(sections[at].nbytes for at in probed)
@@ -64,7 +66,7 @@ class Feed:
 
     def _probe(self, at: int) -> Probe:
         section = self.parts.sections[at]
-        with contextlib.closing(Cursor(self.parts.tables(at, budget.LEAST_TABLE_BYTES))) as cursor:
+        with contextlib.closing(Cursor(self.parts.tables(at, self._probed_bytes))) as cursor:
             table = cursor.take(min(section.rows, _PROBED_ROWS))
         store = self.packer.sample(Span(at, range(len(table))), table)
         return Probe(section, store, table.get_total_buffer_size())
