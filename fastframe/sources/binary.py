@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
@@ -33,9 +34,10 @@ def opened(file: File, format: str) -> Iterator[pa.NativeFile]:
         except DataError as error:
             error.place = replace(error.place, file=file.name)
             raise
-        except MemoryError:
-            raise  # Arrow's is an `ArrowException` too, but says nothing about the file.
         except (pa.ArrowException, OSError, ValueError, KeyError) as error:
+            # A lack of memory says nothing about the file, unless a length in it asked for terabytes.
+            if isinstance(error, MemoryError) and not re.search(r"size \d{13}", str(error)):
+                raise
             raise DataError(
                 f"the file cannot be read as {format} ({str(error).strip()[:300]!r})",
                 place=Place(file.name),

@@ -360,6 +360,8 @@ def test_memory_does_not_grow_with_the_source(tmp_path):
         """,
         cwd=tmp_path,
         LOCAL_WORLD_SIZE=str(max(len(os.sched_getaffinity(0)) // 2, 1)),
+        # This release's own allocator keeps more of what is freed.
+        **({"ARROW_DEFAULT_MEMORY_POOL": "system"} if pa.__version__.startswith("21.") else {}),
     )
     (tmp_path / "one_batch.arrow").unlink()
     for total, largest, growth in (map(int, line.split()) for line in output.splitlines()):
