@@ -28,7 +28,7 @@ from fastframe.store.recycling import Recycler
 from fastframe.stream import Stream, collates_stream, is_plain
 
 # On the host a slab should stay in the cache. For a GPU it should repay the cost of the CUDA calls.
-_SLAB_BYTES = 1 << 20
+_SLAB_BYTES = 2 << 20
 _GPU_SLAB_BYTES = 8 << 20
 _RESIDENT_SLAB_BYTES = 32 << 20
 _SLAB_BATCHES = 256
