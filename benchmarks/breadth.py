@@ -137,7 +137,7 @@ def _sources(bench: Bench) -> None:
         ours = partial(ff.Dataset, source, ff.Numeric(...), label="y")
         _same(ours()[:], _plain_tensors(to_frame(source)))
         plain = partial(lambda convert, given: _plain_tensors(convert(given)), to_frame, source)
-        _race(bench, f"opening a {name}", ours, "pandas", plain, len(frame))
+        _race(bench, f"opening: {name}", ours, "pandas", plain, len(frame))
 
 
 def _cells(bench: Bench) -> None:
