@@ -14,14 +14,11 @@ from pathlib import Path
 from typing import Any
 from unittest import mock
 
-import pyarrow.csv
-import pyarrow.parquet as pq
-
 import fastframe as ff
 from benchmarks import workloads
 from benchmarks.epochs import CLICK_FIELDS
 from benchmarks.harness import Bench, drain, memory
-from benchmarks.opening import BATCH_SIZE, GROUP_ROWS
+from benchmarks.opening import BATCH_SIZE
 from fastframe.dataset import view_of
 
 _ALLOWED_BYTES = 700e6
@@ -65,9 +62,8 @@ def _beyond_memory(paths: list[Path], cache: Path) -> str:
 def run(bench: Bench) -> None:
     with tempfile.TemporaryDirectory() as name:
         folder, table = Path(name), workloads.clicks(bench.scale)
-        csv, parquet, cache = folder / "clicks.csv", folder / "clicks.parquet", folder / "cache"
-        pyarrow.csv.write_csv(table, csv)
-        pq.write_table(table, parquet, row_group_size=GROUP_ROWS)
+        csv = workloads.written(table, folder / "clicks.csv")
+        parquet, cache = workloads.written(table, folder / "clicks.parquet"), folder / "cache"
         if sys.platform == "linux":
             for kind, path in ("CSV", csv), ("Parquet", parquet):
                 for how, option in ("no cache", False), ("building the cache", cache):

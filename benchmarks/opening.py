@@ -15,7 +15,6 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.csv
-import pyarrow.parquet as pq
 import torch
 
 import fastframe as ff
@@ -24,7 +23,6 @@ from benchmarks.epochs import CLICK_FIELDS, CLICK_GROUPS, require_equal
 from benchmarks.harness import Bench, Took
 
 BATCH_SIZE = 1024
-GROUP_ROWS = 131_072
 _DTYPES = dict.fromkeys(workloads.DENSE, "float32") | dict.fromkeys([*workloads.IDS, "label"], "int64")
 
 _REOPEN = """
@@ -94,7 +92,7 @@ def _text_and_quotes(bench: Bench, path: Path) -> None:
     towns = np.array([f"Town {at}, County {at % 40}" for at in range(2000)])
     notes = np.array([f'Parcel {at} is marked "fragile", so leave it with a neighbour' for at in range(500)])
     texts = {"town": random.choice(towns, rows), "note": random.choice(notes, rows)}
-    pyarrow.csv.write_csv(pa.table(numbers | texts), path)
+    workloads.written(pa.table(numbers | texts), path)
     fields = (list(numbers), ff.Categorical(list(texts)))
 
     def by_pandas(path: Path) -> list[torch.Tensor]:
@@ -119,9 +117,8 @@ def _reopen(path: Path) -> Took:
 def run(bench: Bench) -> None:
     with tempfile.TemporaryDirectory() as name:
         folder, table = Path(name), workloads.clicks(bench.scale)
-        csv, parquet, rows = folder / "clicks.csv", folder / "clicks.parquet", len(table)
-        pyarrow.csv.write_csv(table, csv)
-        pq.write_table(table, parquet, row_group_size=GROUP_ROWS)
+        csv = workloads.written(table, folder / "clicks.csv")
+        parquet, rows = workloads.written(table, folder / "clicks.parquet"), len(table)
         del table
         others = _first_open(bench, csv, rows, target=2)
         bench.race("clicks CSV again, from the cache", partial(_reopen, csv), others, rows, target=20)

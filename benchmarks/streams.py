@@ -24,7 +24,8 @@ from benchmarks import peers, workloads
 from benchmarks.epochs import CLICK_FIELDS, CLICK_GROUPS, require_equal
 from benchmarks.harness import Bench, Contender, drain, memory, spell
 from benchmarks.large import in_new_process
-from benchmarks.opening import BATCH_SIZE, GROUP_ROWS
+from benchmarks.opening import BATCH_SIZE
+from benchmarks.workloads import GROUP_ROWS
 
 # Hugging Face shuffles row by row in Python, and is timed on this many batches.
 _SLOW_BATCHES = 100
@@ -141,8 +142,7 @@ def _mixing(bench: Bench, folder: Path) -> None:
 def run(bench: Bench) -> None:
     with tempfile.TemporaryDirectory() as name:
         folder, table = Path(name), workloads.clicks(bench.scale)
-        path, rows, nbytes = folder / "clicks.parquet", len(table), table.nbytes
-        pq.write_table(table, path, row_group_size=GROUP_ROWS)
+        path, rows, nbytes = workloads.written(table, folder / "clicks.parquet"), len(table), table.nbytes
         del table
         _streamed(bench, path, rows)
         if sys.platform == "linux":

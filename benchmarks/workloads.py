@@ -8,10 +8,22 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.csv
+import pyarrow.parquet as pq
 
 DENSE = [f"d{i}" for i in range(13)]
 IDS = [f"c{i}" for i in range(26)]
 WIDE = [f"f{i}" for i in range(256)]
+GROUP_ROWS = 131_072
+
+
+def written(table: pa.Table, path: Path) -> Path:
+    """As CSV or Parquet, by the suffix."""
+    if path.suffix == ".csv":
+        pyarrow.csv.write_csv(table, path)
+    else:
+        pq.write_table(table, path, row_group_size=GROUP_ROWS)
+    return path
 
 
 def clicks(scale: float = 1.0) -> pa.Table:
