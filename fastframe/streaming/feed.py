@@ -49,24 +49,25 @@ class Feed:
         self.packer = Packer(source, self.parts, encoding, likeness)
         sections = self.parts.sections
         self.rows = sum(section.rows for section in sections)
-        # Even with thousands of columns, one table should hold a probe's rows.
-        self._probed_bytes = max(budget.LEAST_TABLE_BYTES, 9 * _PROBED_ROWS * len(likeness.wants.first))
+        columns = len(likeness.wants.first)
         probed = budget.probed(len(sections))
         # A probe may hold all of its section, so large ones take turns.
         size = sum(sections[at].nbytes for at in probed)
-        probes = threaded_map(self._probe, probed, size if size <= buffer // 2 else 0)
+        probes = threaded_map(lambda at: self._probe(at, columns), probed, size if size <= buffer // 2 else 0)
         #: The first few rows.
         self.head = probes[0].store
         # Taken now, so that a state can still be saved once the source has failed.
         marks = [View(probe.store, encoding).fingerprint(np.arange(probe.store.rows)) for probe in probes]
         self.fingerprint = hashlib.sha256("".join(marks).encode()).hexdigest()[:16]
-        self.budget = Budget(buffer, sections, len(likeness.wants.first), probes)
+        self.budget = Budget(buffer, sections, columns, probes)
         # Arrow keeps what this thread has freed, and other threads do the reading.
         pa.default_memory_pool().release_unused()
 
-    def _probe(self, at: int) -> Probe:
+    def _probe(self, at: int, columns: int) -> Probe:
         section = self.parts.sections[at]
-        with contextlib.closing(Cursor(self.parts.tables(at, self._probed_bytes))) as cursor:
+        # Even with thousands of columns, one table should hold a probe's rows.
+        table_bytes = max(budget.LEAST_TABLE_BYTES, 9 * _PROBED_ROWS * columns)
+        with contextlib.closing(Cursor(self.parts.tables(at, table_bytes))) as cursor:
             table = cursor.take(min(section.rows, _PROBED_ROWS))
         store = self.packer.sample(Span(at, range(len(table))), table)
         return Probe(section, store, table.get_total_buffer_size())

@@ -222,7 +222,7 @@ def _with_best_quoting(data: bytes, line: int, complete: bool, sep: str, options
     usual = read_as(Dialect(sep, options.quotechar or '"'))
     if options.quotechar or options.quoting is not None:
         return usual
-    if not len(usual.block.opens) and b"'" in data:
+    if not usual.block.has_quotes and b"'" in data:
         single = read_as(Dialect(sep, "'"))
         if 2 * len(single.block.opens) > len(usual.rows) and is_sound(single):
             return single
