@@ -11,13 +11,13 @@ from pathlib import Path
 import clicks
 import torch
 import torch.distributed as dist
+import torch.distributed.nn  # If DDP first imports this later, it keeps the process group for good.
 from torch.nn.parallel import DistributedDataParallel
 
 import fastframe as ff
 
 
-def main(folder: Path, epochs: int) -> None:
-    dist.init_process_group("gloo")
+def train(folder: Path, epochs: int) -> None:
     data, schema, checkpoint = folder / "data", folder / "schema.json", folder / "checkpoint.pt"
     # One rank scans for the vocabulary and the statistics. The others then read only footers to start.
     if dist.get_rank() == 0 and not schema.exists():
@@ -45,8 +45,10 @@ def main(folder: Path, epochs: int) -> None:
         clicks.report(epoch, rows, right)
         if dist.get_rank() == 0:
             torch.save({name: part.state_dict() for name, part in parts.items()}, checkpoint)
-    dist.destroy_process_group()
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]), int(sys.argv[2]) if len(sys.argv) > 2 else 2)
+    dist.init_process_group("gloo")
+    train(Path(sys.argv[1]), int(sys.argv[2]) if len(sys.argv) > 2 else 2)
+    # The model is gone by now, so this stops gloo's threads. Left running, they can abort the exit.
+    dist.destroy_process_group()

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import torch
 import torch.distributed as dist
+import torch.distributed.nn  # before the group starts: see docs/clusters.md
 from order.cases import SAMPLERS, ids, numbered
 from torch.nn.parallel import DistributedDataParallel
 
