@@ -107,6 +107,7 @@ Status hash_strings(const Strings& strings, Index* out);
 Status number_strings(const Strings& strings, Slot* slots, Index slot_count, const Strings& distinct,
                       Index* found, std::int32_t* codes);
 Status parse_numbers(const ParseNumbers& task);
+bool is_tidy(const Byte* text, Index size, Byte separator, Byte quote);
 void permute(Index size, const std::uint32_t* keys, Index start, Index count, Index* out);
 
 }  // namespace fastframe

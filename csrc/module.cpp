@@ -221,6 +221,12 @@ int bound_parse_numbers(py::handle text, Index width, Byte separator, Byte point
   return without_gil([&] { return parse_numbers(task); });
 }
 
+bool bound_is_tidy(py::handle text, Byte separator, Byte quote) {
+  const Matrix bytes = as_dense(text, kRead);
+  const Index size = bytes.count * bytes.width;
+  return without_gil([&] { return is_tidy(bytes.data, size, separator, quote) ? kOk : kDeclined; }) == kOk;
+}
+
 void bound_permute(Index size, py::handle keys, Index start, py::handle out) {
   const Integers words = as_integers(keys), rows = as_integers(out, kWrite);
   require(words.size == kShuffleKeys, "a shuffle has eight keys");
@@ -252,5 +258,6 @@ PYBIND11_MODULE(_native, module) {
   module.def("hash_strings", &bound_hash_strings);
   module.def("number_strings", &bound_number_strings);
   module.def("parse_numbers", &bound_parse_numbers);
+  module.def("is_tidy", &bound_is_tidy);
   module.def("permute", &bound_permute);
 }

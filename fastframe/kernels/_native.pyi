@@ -8,6 +8,7 @@ Job = _contract.Job
 Pool = _contract.Pool
 hash_strings = _contract.hash_strings
 interleave = _contract.interleave
+is_tidy = _contract.is_tidy
 number_strings = _contract.number_strings
 parse_numbers = _contract.parse_numbers
 permute = _contract.permute

@@ -138,6 +138,12 @@ class Kernels(Protocol):
         strings seen so far. Returns the status and the new `found`.
         """
 
+    def is_tidy(self, text: np.ndarray, separator: int, quote: int, /) -> bool:
+        """Whether each quote opens a cell, closes one or is doubled in one, and no spaces pad a cell.
+
+        `text` is whole lines. Listing every quote takes as long as parsing them, and tidy ones need no list.
+        """
+
     def parse_numbers(
         self,
         text: np.ndarray,

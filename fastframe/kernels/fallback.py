@@ -10,6 +10,7 @@ import numpy as np
 from fastframe.kernels import numba_kernels
 from fastframe.kernels.contract import SHUFFLE_KEYS, Move, Status
 from fastframe.kernels.fallback_pool import Pool as Pool
+from fastframe.kernels.fallback_quotes import is_tidy as is_tidy
 from fastframe.kernels.numba_kernels import Matrix
 
 _LARGEST_SHUFFLE = 1 << 60

@@ -10,14 +10,15 @@ from functools import cached_property
 
 import numpy as np
 
+from fastframe import kernels
 from fastframe.sources.csv.options import WHITESPACE
 from fastframe.sources.csv.text import CR, LF, SPACE, Position, as_array, count_lines, mark_line_ends
-from fastframe.sources.csv.tidiness import is_tidy
 
 TAB, ZERO = b"\t0"
 #: Stands in for a separator that is not one byte, and for none at all.
 UNIT_SEPARATOR = "\x1f"
 _NOWHERE = np.empty(0, np.intp)
+_TAIL_BYTES = 1 << 16
 
 
 @dataclass(frozen=True)
@@ -80,7 +81,8 @@ class Block:
     def scan(cls, data: bytes, line: int, dialect: Dialect) -> Block:
         if not dialect.quote or dialect.quote.encode() not in data:
             return cls(data, line, dialect, (_NOWHERE, _NOWHERE))
-        if dialect.sep != WHITESPACE and is_tidy(data, dialect.delimiter, dialect.quote):
+        marks = ord(dialect.delimiter), ord(dialect.quote)
+        if dialect.sep != WHITESPACE and kernels.load().is_tidy(as_array(data), *marks):
             return cls(data, line, dialect, None)
         return cls(data, line, dialect, _quoted_cells(data, dialect))
 
@@ -129,6 +131,22 @@ class Block:
             cells = self.opens.searchsorted(size)
             listed = self.opens[:cells], self.closes[:cells]
         return Block(self.data[:size], self.line, self.dialect, listed, end)
+
+    def tail(self, rows: int) -> Block:
+        """The last rows. Where it can, it looks for them only near the end."""
+        data = self.data
+        start = data.rfind(b"\n", 0, max(len(data) - _TAIL_BYTES, 0)) + 1
+        # Among tidy lines, an even number of quotes follows the start of a row.
+        is_row = not self.has_quotes or (
+            self.listed is None and data.count(self.dialect.quote.encode(), start) % 2 == 0
+        )
+        last = self._from(start) if start and is_row else self
+        if len(stops := last.row_stops()) <= rows and last is not self:
+            last, stops = self, self.row_stops()
+        return last._from(int(stops[:-rows].max(initial=0)))
+
+    def _from(self, start: int) -> Block:
+        return Block.scan(self.data[start:], self.line + count_lines(self.data[:start]), self.dialect)
 
     def row_stops(self) -> np.ndarray:
         return self.unquoted(np.flatnonzero(mark_line_ends(self.data))) + 1

@@ -16,7 +16,7 @@ from fastframe.sources.csv.columns import Form, Survey
 from fastframe.sources.csv.dialect import Row, split_rows
 from fastframe.sources.csv.layout import Layout
 from fastframe.sources.csv.scan import Block
-from fastframe.sources.csv.text import Text, count_lines
+from fastframe.sources.csv.text import Text
 
 _TOTAL = re.compile(
     r"\b(?:(?:sub)?total[es]?|totaal|sum|summe|suma|somme|gesamt|all)\b|合计|总计|合計|итого", re.I
@@ -27,10 +27,7 @@ _LAST_ROWS = 12
 
 
 def last_rows(block: Block) -> list[Row]:
-    start = int(block.row_stops()[:-_LAST_ROWS].max(initial=0))
-    tail = Block.scan(
-        block.data[start:], block.line + count_lines(block.data[:start]), block.dialect
-    ).trimmed()
+    tail = block.tail(_LAST_ROWS).trimmed()
     return split_rows(tail, tail.rows(), _LAST_ROWS)
 
 

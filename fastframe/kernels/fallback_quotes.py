@@ -1,7 +1,4 @@
-"""Whether quoted lines need no more care, found with one bit for each byte.
-
-Listing every quote takes as long as parsing the lines does, and most files never need the list.
-"""
+"""The twin of `quotes.cpp`. NumPy is quick at bits, and needs no compiling."""
 
 from __future__ import annotations
 
@@ -9,16 +6,16 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from fastframe.sources.csv.text import CR, LF, SLICE_BYTES, SPACE, as_array
-
+# The masks of a slice this long stay in the processor's own cache.
+SLICE_BYTES = 192 << 10
 _ONE, _LAST = np.uint64(1), np.uint64(63)
 
 
-def _bits(data: bytes, kinds: Sequence[bytes]) -> np.ndarray:
+def _bits(text: np.ndarray, kinds: Sequence[bytes]) -> np.ndarray:
     """For each kind, words whose bits are set at any of its bytes."""
-    array, packed = as_array(data), np.zeros((len(kinds), -(-len(data) // 64) * 8), np.uint8)
-    for start in range(0, len(data), SLICE_BYTES):
-        part = array[start : start + SLICE_BYTES]
+    packed = np.zeros((len(kinds), (len(text) // 64 + 1) * 8), np.uint8)
+    for start in range(0, len(text), SLICE_BYTES):
+        part = text[start : start + SLICE_BYTES]
         for row, (first, *others) in zip(packed, kinds, strict=True):
             found = part == first
             for value in others:
@@ -51,10 +48,8 @@ def _inside(quotes: np.ndarray) -> np.ndarray:
     return odd
 
 
-def is_tidy(data: bytes, delimiter: str, quote: str) -> bool:
-    """Every quote opens a cell, closes one or is doubled inside one, and no cell has spaces around it."""
-    line_ends = bytes([LF, CR] if CR in data else [LF])
-    quotes, edges, spaces = _bits(data, [quote.encode(), delimiter.encode() + line_ends, bytes([SPACE])])
+def is_tidy(text: np.ndarray, separator: int, quote: int) -> bool:
+    quotes, edges, spaces = _bits(text, [bytes([quote]), bytes([separator]) + b"\r\n", b" "])
     inside, bounds = _inside(quotes), edges | quotes
     outside = ~inside
     return not (
