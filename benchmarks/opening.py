@@ -6,6 +6,7 @@ import shutil
 import subprocess
 import sys
 import tempfile
+import time
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
@@ -75,9 +76,11 @@ def _first_open(bench: Bench, path: Path, rows: int, target: float) -> dict[str,
     others = {f"{name} to tensors": partial(_first_batch, read, path) for name, read in readers.items()}
     kind, cache = "CSV" if path.suffix == ".csv" else "Parquet", path.parent / "cache"
 
-    def building_the_cache() -> None:
+    def building_the_cache() -> Took:
         shutil.rmtree(cache, ignore_errors=True)
+        start = time.perf_counter()
         _our_first_batch(path, cache)
+        return Took(time.perf_counter() - start)
 
     job = f"clicks {kind} to first batch"
     bench.race(f"{job}, no cache", partial(_our_first_batch, path, False), others, rows, target=target)

@@ -81,6 +81,8 @@ class _Cached:
                 make_room(entry)
             with recording() as warnings:
                 built = self._fill(request, workspace)
+            with on_cache_disk():
+                workspace.syncer.wait()
             if not (identity.is_repeatable and manifest.can_describe(built.encoding)):
                 return built
             document = manifest.describe(built, workspace, with_encoding=request.like is None)

@@ -10,6 +10,7 @@ import os
 import pickle
 import tempfile
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from typing import IO, Any
 
 import numpy as np
@@ -21,6 +22,7 @@ from fastframe.progress import progress
 from fastframe.sources.objects import OBJECT, ObjectType
 
 _ALIGNMENT = 64
+_SYNC_BYTES = 16 << 20
 
 
 class CacheUnusable(OSError):
@@ -97,6 +99,26 @@ def _close(file: IO[bytes]) -> None:
         file.close()
 
 
+class _Syncer:
+    """Has the disk save what is written while the next pieces are read, so that the last sync is short."""
+
+    def __init__(self, file: IO[bytes], files: contextlib.ExitStack) -> None:
+        self._file, self._unsaved = file, 0
+        self._thread = files.enter_context(ThreadPoolExecutor(1, thread_name_prefix="fastframe-sync"))
+        self._running: Future[None] | None = None
+
+    def wrote(self, size: int) -> None:
+        self._unsaved += size
+        if self._unsaved >= _SYNC_BYTES and (self._running is None or self._running.done()):
+            self.wait()
+            self._running, self._unsaved = self._thread.submit(os.fsync, self._file.fileno()), 0
+
+    def wait(self) -> None:
+        """The system reports a failed write to one sync only, so none may go unheard."""
+        if self._running is not None:
+            self._running.result()
+
+
 class DiskWorkspace(Workspace):
     """It writes with system calls: through a map, a full disk would kill the process."""
 
@@ -110,6 +132,7 @@ class DiskWorkspace(Workspace):
             # It has no name, so a kill removes it.
             self._waiting = tempfile.TemporaryFile(dir=entry.path)  # noqa: SIM115
             files.callback(_close, self._waiting)
+        self.syncer = _Syncer(self.data, files)
         super().__init__()
 
     def clear(self) -> None:
@@ -127,8 +150,9 @@ class DiskWorkspace(Workspace):
     def _write_at(self, offset: int, content: Any) -> None:
         with on_cache_disk():
             self.data.seek(offset)
-            self.data.write(content)
+            size = self.data.write(content)
             self.data.flush()
+            self.syncer.wrote(size)
 
     def fill_records(self, start: int, shape: tuple[int, int], fill: Callable[[np.ndarray], None]) -> None:
         """They lie at the start of the file."""

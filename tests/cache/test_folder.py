@@ -1,11 +1,13 @@
 """The folder is private and bounded, and whatever happens to it, the data is right."""
 
 import ctypes
+import errno
 import os
 import random
 import shutil
 import signal
 import stat
+import threading
 
 import pytest
 from cache.cases import (
@@ -22,7 +24,7 @@ from cache.cases import (
 
 import fastframe as ff
 from fastframe.building.joining import Joiner
-from fastframe.cache import manifest
+from fastframe.cache import manifest, workspace
 
 pytestmark = linux_only
 
@@ -163,6 +165,21 @@ def opens_in_memory(source, folder, reason):
         dataset = open_numbers(source, cache=folder)
     assert_numbers(dataset)
     assert not is_cached(dataset)
+
+
+def test_a_failure_that_only_an_early_sync_hears_of(source, cache_folder, monkeypatch):
+    failures = [OSError(errno.EIO, "Input/output error")]
+
+    def fsync(descriptor):
+        if failures:
+            raise failures.pop()
+
+    monkeypatch.setattr(os, "fsync", fsync)
+    monkeypatch.setattr(workspace, "_SYNC_BYTES", 1)
+    opens_in_memory(source, cache_folder, "Input/output")
+    assert not entries(cache_folder)
+    assert is_cached(open_numbers(source))
+    assert not [thread for thread in threading.enumerate() if "sync" in thread.name]
 
 
 def test_a_disk_that_fills_at_any_point(source, cache_folder, tmp_path):
