@@ -60,4 +60,6 @@ def build(request: Request, workspace: Workspace) -> Built:
     is_hashed = any(coding.buckets for coding in encoding.codings.values())
     # A bounded source costs little to keep, and has the ids that a float32 field rounds.
     is_kept = has_unused or is_hashed or source.bounded
+    if is_kept:
+        source.hold()
     return Built(encoding, store, source.describe(), (lambda: source) if is_kept else None)

@@ -105,6 +105,10 @@ class Source(ABC):
         """Hold no more than this many open files together can afford."""
         return
 
+    def hold(self) -> None:
+        """Before it is kept for a later read, whose rows must match those that were read so far."""
+        return
+
     def locate(self, row: int | None) -> Place:
         """Where a row of the last read or scan came from; for `None`, the source as a whole."""
         return Place(row=row)

@@ -14,6 +14,8 @@ from fastframe.sources.arrays import borrow, has_numpy_view, side_by_side, tenso
 from fastframe.sources.leaves import Leaf, LeafSource, leaf_table, make_leaf
 from fastframe.sources.values import is_a, leaf_keys, leaf_to_arrow
 
+_SAMPLED_VALUES = 256
+
 
 class Columns(LeafSource):
     """`owner` stays alive for as long as anything shares the columns' memory."""
@@ -23,6 +25,7 @@ class Columns(LeafSource):
     ) -> None:
         self._columns = columns
         self._owner = owner
+        self._samples: dict[int, np.ndarray | None] = {}
         leaves = (
             make_leaf(name, position, keys)
             for position, name in enumerate(names)
@@ -30,7 +33,23 @@ class Columns(LeafSource):
         )
         super().__init__(leaves, description)
 
+    def hold(self) -> None:
+        """Lists are copied. An array may be huge or mapped, so a sample shows whether it was reordered."""
+        self._columns = [list(values) if isinstance(values, list) else values for values in self._columns]
+        self._samples = dict(enumerate(map(_sample, self._columns)))
+
+    def _require_unchanged(self, leaf: Leaf) -> None:
+        before, now = self._samples[leaf.position], _sample(self._columns[leaf.position])
+        if before is not None and (now is None or before.tobytes() != now.tobytes()):
+            raise DataError(
+                "the array has changed since the dataset was opened",
+                column=leaf.name,
+                remedy="Open it again, or pass one value for each of the dataset's rows",
+            )
+
     def _table(self, leaves: list[Leaf]) -> pa.Table:
+        for leaf in leaves if self._samples else ():
+            self._require_unchanged(leaf)
         columns = (
             leaf_to_arrow(self._columns[leaf.position], leaf.keys, leaf.name, self._owner) for leaf in leaves
         )
@@ -58,6 +77,14 @@ def _numbers_in_place(values: object) -> np.ndarray | None:
     usable = dtype.kind in "biuf" and dtype.itemsize <= 8 and dtype.isnative and values.flags.aligned
     strided = all(stride >= 0 and stride % dtype.itemsize == 0 for stride in values.strides)
     return np.asarray(values) if usable and strided else None
+
+
+def _sample(values: object) -> np.ndarray | None:
+    array = values if isinstance(values, np.ndarray) else _numbers_in_place(values)
+    if array is None or array.ndim != 1:
+        return None
+    # A copy of objects keeps them alive, so that their addresses can be compared.
+    return np.array(array[:: len(array) // _SAMPLED_VALUES + 1])
 
 
 def pandas_columns(frame: Any) -> list[Any]:

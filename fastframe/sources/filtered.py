@@ -167,6 +167,9 @@ class Filtered(Source):
     def is_complete(self, name: str) -> bool:
         return self._source.is_complete(name)
 
+    def hold(self) -> None:
+        self._source.hold()
+
     def locate(self, row: int | None) -> Place:
         if row is None:
             return self._source.locate(None)

@@ -40,6 +40,9 @@ class Rows(LeafSource):
                     for keys in leaf_keys(_Cells(self._rows, self._picker(key)))
                 )
 
+    def hold(self) -> None:
+        self._rows = list(self._rows)
+
     def _picker(self, key: Any) -> Callable[[Any], Any]:
         return methodcaller("get", key) if self._are_dicts else itemgetter(key)
 
@@ -84,12 +87,18 @@ def open_dict_rows(rows: Sequence[Mapping[Any, Any]]) -> Rows:
     keys = list(rows[0] if rows else ())
     if len(rows) > 1 and len(set().union(*rows)) > len(keys):
         keys = list(dict.fromkeys(chain.from_iterable(rows)))
-        if len(keys) > MAX_STRUCT_KEYS and len(keys) * len(rows) > MAX_GAPS_PER_VALUE * sum(map(len, rows)):
-            raise DataError(
-                f"the rows have {len(keys):,} different keys, and few of them in common",
-                remedy="Give every row the same keys: hold such names and their values in two lists",
-            )
+        if len(keys) > MAX_STRUCT_KEYS:
+            check_gaps(len(keys), len(rows), sum(map(len, rows)))
     return Rows(rows, keys, keys, "list of dicts")
+
+
+def check_gaps(keys: int, rows: int, values: int) -> None:
+    """For rows with more than `MAX_STRUCT_KEYS` keys."""
+    if keys * rows > MAX_GAPS_PER_VALUE * values:
+        raise DataError(
+            f"the rows have {keys:,} different keys, and few of them in common",
+            remedy="Give every row the same keys: hold such names and their values in two lists",
+        )
 
 
 def open_rows(rows: Sequence[Any]) -> Source:

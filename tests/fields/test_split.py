@@ -1,6 +1,7 @@
 import tracemalloc
 
 import numpy as np
+import pyarrow.compute as pc
 import pytest
 import torch
 from hypothesis import given
@@ -202,3 +203,26 @@ def test_parts_keep_the_transform():
 def test_bad_splits_are_refused(parts, options, message):
     with pytest.raises(ValueError, match=message):
         numbered(10).split(*parts, **options)
+
+
+@pytest.mark.parametrize("reading", [{}, {"filter": pc.field("x") >= 0}])
+@pytest.mark.parametrize("as_rows", [False, True])
+def test_groups_survive_a_list_that_is_shuffled_after_opening(as_rows, reading):
+    users = [row // 10 for row in range(1000)]
+    rows = [{"x": row, "user": user} for row, user in enumerate(users)]
+    dataset = ff.Dataset(rows if as_rows else {"x": list(range(1000)), "user": users}, "x", **reading)
+    np.random.default_rng(0).shuffle(rows if as_rows else users)
+    train, test = (set((part[:] // 10).tolist()) for part in dataset.split(0.5, 0.5, group="user"))
+    assert len(train) == len(test) == 50 and not train & test
+
+
+@pytest.mark.parametrize(
+    "column", [np.asarray, torch.from_numpy, lambda ids: ids.astype(str), lambda ids: ids.astype(object)]
+)
+def test_an_array_that_is_reordered_after_opening_is_refused_as_groups(column):
+    users = column(np.arange(10_000) // 10)
+    dataset = ff.Dataset({"x": np.arange(10_000), "user": users}, "x")
+    assert list(map(len, dataset.split(0.5, 0.5, group="user"))) == [5000, 5000]
+    users[:] = users[np.random.default_rng(0).permutation(10_000)]
+    with pytest.raises(ff.DataError, match="'user': the array has changed"):
+        dataset.split(0.5, 0.5, group="user")
