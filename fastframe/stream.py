@@ -23,7 +23,6 @@ from fastframe.sizes import parse_size, spell_size
 from fastframe.sources.paths import is_named
 from fastframe.store.store import Store
 from fastframe.streaming.feed import Feed
-from fastframe.streaming.scanning import scanned_leanly
 from fastframe.streaming.trainer import trainer_order
 from fastframe.summary import Summarised
 from fastframe.view import View
@@ -50,7 +49,7 @@ class Stream(Summarised, torch.utils.data.IterableDataset[Any]):
         size = parse_size(buffer, "buffer")
         request = checked_request(source, fields, label, like, reading)
         opened = request.open()
-        encoding, likeness = fit_by_scanning(request, scanned_leanly(opened))
+        encoding, likeness = fit_by_scanning(request, opened)
         self._feed = Feed(opened, is_named(source), encoding, likeness, size)
         #: In a worker: the seed and the next epoch of the `Trainer` that started it.
         self._trained: tuple[int | None, int] | None = None

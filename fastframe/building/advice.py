@@ -20,8 +20,7 @@ from fastframe.fields.settle import numeric_shape
 from fastframe.notices import notify
 from fastframe.parallel import threaded_map
 from fastframe.sources import Retyped, Source, Want
-
-_NAMES_SHOWN = 12
+from fastframe.sources.names import listing
 
 
 def _odd_columns(source: Source, names: tuple[str, ...]) -> dict[str, str]:
@@ -76,11 +75,6 @@ def rounds_in_float32(column: pa.ChunkedArray) -> bool:
     )
 
 
-def spell_names(names: list[str]) -> str:
-    more = f" and {len(names) - _NAMES_SHOWN} more" if len(names) > _NAMES_SHOWN else ""
-    return ", ".join(map(repr, names[:_NAMES_SHOWN])) + more
-
-
 def _unfilled_target(encoding: Encoding) -> str | None:
     """The label's column, if it is one number. Among several targets, gaps are usually meant."""
     match encoding.label:
@@ -125,12 +119,12 @@ class FeatureCheck:
             )
         if gaps := [name for name, found in self._found.items() if found[0] and name != target]:
             notes.append(
-                f"Gaps in {spell_names(gaps)} are NaN in the batches; "
+                f"Gaps in {listing(gaps)} are NaN in the batches; "
                 "fill them with ff.Numeric(..., fill='median')."
             )
         if rounded := [name for name, found in self._found.items() if found[1]]:
             notes.append(
-                f"float32 rounds the integers in {spell_names(rounded)}; use ff.Categorical for ids, or "
+                f"float32 rounds the integers in {listing(rounded)}; use ff.Categorical for ids, or "
                 "ff.Numeric(..., scale='standard') or dtype=torch.float64 for quantities."
             )
         if notes:

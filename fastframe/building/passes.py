@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 from collections.abc import Callable, Generator, Mapping
+from functools import partial
 from typing import Protocol, TypeVar
 
 from fastframe.building.advice import suggest_fields
@@ -21,6 +22,8 @@ from fastframe.sources import Retyped, Source, Want
 from fastframe.sources.base import drain
 from fastframe.sources.pieces import Tables
 
+Scan = Callable[[Mapping[str, Want]], Tables]
+
 
 class Sink(Protocol):
     def add(self, encoding: Encoding, columns: Columns) -> None: ...
@@ -30,10 +33,12 @@ AnySink = TypeVar("AnySink", bound=Sink)
 
 
 class Passes:
-    def __init__(self, request: Request, source: Source) -> None:
+    def __init__(self, request: Request, source: Source, scan: Scan | None = None) -> None:
+        """`scan` takes the place of the source's own."""
         if not source.names:
             raise DataError("the table has no columns", place=source.locate(None), remedy="Check the source")
         self.source, self._like = source, request.like
+        self._scan = (scan or source.scan) if source.bounded else partial(whole, source)
         self._survey: Survey | None = None
         #: The features that `label=` alone chose.
         self.implied: tuple[str, ...] = ()
@@ -58,9 +63,6 @@ class Passes:
         with locating(self.source):
             self._survey = Survey(self._trees, first)
         return self._survey
-
-    def _scan(self, asked: Mapping[str, Want]) -> Tables:
-        return self.source.scan(asked) if self.source.bounded else whole(self.source, asked)
 
     def _feed(self, pieces: Generator[Columns, None, None], sink: Sink) -> bool:
         """False if the pass must be repeated."""

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from fastframe.building.advice import FeatureCheck, suggest_fields
@@ -16,8 +18,20 @@ from fastframe.fields.form import Columns, Form
 from fastframe.fields.reading import Wants, first_columns, locating
 from fastframe.fields.resolve import selection
 from fastframe.fields.settle import can_vary_without_gaps
-from fastframe.sources import Source
+from fastframe.sources import Source, Want
+from fastframe.sources.ahead import chain_ahead
+from fastframe.sources.pieces import Tables, regrouped
 from fastframe.store.store import Store
+
+_TABLE_BYTES = 4 << 20
+# A reader's pages, and the tables of one step.
+_SECTION_BYTES = 32 << 20
+
+
+def _scan_leanly(source: Source, columns: Mapping[str, Want]) -> Tables:
+    """A source's own scan reads ahead in several row groups of each of several files."""
+    sections = (section.tables(_TABLE_BYTES) for section in source.sections(columns))
+    return regrouped(chain_ahead(sections, _SECTION_BYTES))
 
 
 def _fitted_forms(encoding: Encoding) -> list[Form]:
@@ -62,7 +76,8 @@ def _columns_to_scan(passes: Passes) -> tuple[Wants, Columns]:
 
 def fit_by_scanning(request: Request, source: Source) -> tuple[Encoding, Likeness]:
     """The encoding, and how the source's columns are read for it."""
-    passes = Passes(request, source)
+    # The sections of a file of text are known only after a scan, so that keeps its own.
+    passes = Passes(request, source, partial(_scan_leanly, source) if source.typed else None)
     if passes.likeness is not None:
         return passes.encoding, passes.likeness
     # A file of text must be read whole for its types anyway.
