@@ -108,19 +108,13 @@ class Loader(DataLoader[Any]):
         self.seed, self.distributed = seed, distributed
         self._unwrapper, self._feed = Unwrapper(), _Feed()
         self._stock: DataLoader[Any] | None = None
-        sampler, batches = kwargs.get("sampler"), kwargs.get("batch_sampler")
-        is_sharding = ranks.is_sharding(distributed)
-        # With `batch_size=None`, a sampler of batches goes in as `sampler`.
-        slot = "sampler" if batch_size is None and batches is None else "batch_sampler"
-        ours = kwargs[slot] if isinstance(kwargs.get(slot), OrderedSampler) else None
-        is_own_order = sampler is None and batches is None and not isinstance(dataset, IterableDataset)
+        is_sampled = kwargs.get("sampler") is not None or kwargs.get("batch_sampler") is not None
+        is_own_order = not is_sampled and not isinstance(dataset, IterableDataset)
         self._gives_rows = is_own_order and batch_size is None
-
-        drop_last, size = kwargs.get("drop_last", False), 1 if batch_size is None else batch_size
+        is_sharding = ranks.is_sharding(distributed)
         if seed is None and shuffle and kwargs.get("generator") is not None:
             seed = ranks.draw_seed(kwargs["generator"])
             seed = ranks.agree_on(seed, distributed) if is_sharding else seed
-
         if isinstance(dataset, (Stream, OrderedRows)) and batch_size and kwargs.get("collate_fn") is None:
             # Accelerate and subclasses hand over single rows, which torch cannot make ragged or padded.
             kwargs["collate_fn"] = dataset.collate
@@ -129,51 +123,93 @@ class Loader(DataLoader[Any]):
                 f"{type(dataset).__name__} has its own __iter__, so its rows cannot be shuffled or sharded. "
                 "Change the rows with transform= or collate_fn= instead"
             )
-        if is_plain(dataset) or isinstance(dataset, OrderedRows):
-            stream = dataset
-            if isinstance(dataset, OrderedRows):
-                stream = dataset.schedule.stream
-                if shuffle is None and dataset.schedule.is_shuffled:
-                    shuffle, seed = True, dataset.schedule.seed if seed is None else seed
-            super().__init__(dataset, batch_size, **kwargs)
-            self._schedule: Schedule = StreamSchedule(
-                stream, size, bool(shuffle), seed, drop_last, distributed
+        is_streamed = is_plain(dataset) or isinstance(dataset, OrderedRows)
+        set_up = (
+            self._over_stream if is_streamed else self._in_own_order if is_own_order else self._as_sampled
+        )
+        self._schedule: Schedule = set_up(dataset, batch_size, shuffle, seed, kwargs)
+
+    def _over_stream(
+        self,
+        dataset: Any,
+        batch_size: int | None,
+        shuffle: bool | None,
+        seed: int | None,
+        kwargs: dict[str, Any],
+    ) -> Schedule:
+        stream = dataset
+        if isinstance(dataset, OrderedRows):
+            stream = dataset.schedule.stream
+            if shuffle is None and dataset.schedule.is_shuffled:
+                shuffle, seed = True, dataset.schedule.seed if seed is None else seed
+        super().__init__(dataset, batch_size, **kwargs)
+        schedule = StreamSchedule(
+            stream, batch_size or 1, bool(shuffle), seed, self.drop_last, self.distributed
+        )
+        is_ordered = shuffle or ranks.is_sharding(self.distributed)
+        vars(self)["dataset"] = OrderedRows(schedule) if is_ordered else stream
+        # Lightning sets the epoch here.
+        vars(self.sampler)["set_epoch"] = schedule.set_epoch
+        return schedule
+
+    def _in_own_order(
+        self,
+        dataset: Any,
+        batch_size: int | None,
+        shuffle: bool | None,
+        seed: int | None,
+        kwargs: dict[str, Any],
+    ) -> Schedule:
+        ours = BatchSampler(
+            dataset,
+            1 if batch_size is None else batch_size,
+            shuffle=bool(shuffle),
+            seed=seed,
+            drop_last=kwargs.get("drop_last", False),
+            distributed=self.distributed,
+        )
+        super().__init__(dataset, batch_size, **{**kwargs, "sampler": ours.sampler})
+        if ranks.is_sharding(self.distributed) and batch_size is not None:
+            # Frameworks can rebuild torch's batch sampler, but it cannot rebalance the last steps.
+            vars(self)["batch_sampler"] = ours
+        elif batch_size is not None:
+            # `Trainer` looks for it here when it resumes.
+            vars(self.batch_sampler)["set_epoch"] = ours.set_epoch
+        return ours
+
+    def _as_sampled(
+        self,
+        dataset: Any,
+        batch_size: int | None,
+        shuffle: bool | None,
+        seed: int | None,
+        kwargs: dict[str, Any],
+    ) -> Schedule:
+        """The order is that of the user's sampler, or of another library's iterable."""
+        sampler, batches = kwargs.get("sampler"), kwargs.get("batch_sampler")
+        # With `batch_size=None`, a sampler of batches goes in as `sampler`.
+        slot = "sampler" if batch_size is None and batches is None else "batch_sampler"
+        ours = kwargs[slot] if isinstance(kwargs.get(slot), OrderedSampler) else None
+        if ours is not None:
+            ours.attach(dataset, seed)
+        elif isinstance(sampler, OrderedSampler):
+            raise ValueError(f"an ff.{type(sampler).__name__} gives whole batches; pass it as batch_sampler=")
+        is_sharding = ranks.is_sharding(self.distributed)
+        if is_sharding and ours is not None and not ours.is_distributed:
+            ours = kwargs[slot] = ours.sharded(self.distributed)
+        # To predict, Lightning wraps our sharded sampler and passes `distributed` once more.
+        elif is_sharding and (ours is not None or not getattr(batches, "is_distributed", False)):
+            raise ValueError(
+                "the rows would be sharded twice, or not at all: distributed= goes with shuffle=, or "
+                "with an ff.BatchSampler or ff.LengthSampler that is not distributed itself"
             )
-            vars(self)["dataset"] = OrderedRows(self._schedule) if shuffle or is_sharding else stream
-            # Lightning sets the epoch here.
-            vars(self.sampler)["set_epoch"] = self._schedule.set_epoch
-            return
-        if is_own_order:
-            ours = BatchSampler(
-                dataset, size, shuffle=bool(shuffle), seed=seed, drop_last=drop_last, distributed=distributed
-            )
-            super().__init__(dataset, batch_size, **{**kwargs, "sampler": ours.sampler})
-            if is_sharding and batch_size is not None:
-                # Frameworks can rebuild torch's batch sampler, but it cannot rebalance the last steps.
-                vars(self)["batch_sampler"] = ours
-            elif batch_size is not None:
-                # `Trainer` looks for it here when it resumes.
-                vars(self.batch_sampler)["set_epoch"] = ours.set_epoch
-        else:
-            if ours is not None:
-                ours.attach(dataset, seed)
-            elif isinstance(sampler, OrderedSampler):
-                raise ValueError(
-                    f"an ff.{type(sampler).__name__} gives whole batches; pass it as batch_sampler="
-                )
-            if is_sharding and ours is not None and not ours.is_distributed:
-                ours = kwargs[slot] = ours.sharded(distributed)
-            # To predict, Lightning wraps our sharded sampler and passes `distributed` once more.
-            elif is_sharding and (ours is not None or not getattr(batches, "is_distributed", False)):
-                raise ValueError(
-                    "the rows would be sharded twice, or not at all: distributed= goes with shuffle=, or "
-                    "with an ff.BatchSampler or ff.LengthSampler that is not distributed itself"
-                )
-            super().__init__(dataset, batch_size, shuffle, **kwargs)
-            if ours is not None and slot == "batch_sampler":
-                vars(self)["sampler"] = ours.sampler
-        indices = self.sampler if self.batch_sampler is None else self.batch_sampler
-        self._schedule = ours if ours is not None else ForeignSchedule(dataset, indices, self.sampler, seed)
+        super().__init__(dataset, batch_size, shuffle, **kwargs)
+        if ours is None:
+            indices = self.sampler if self.batch_sampler is None else self.batch_sampler
+            return ForeignSchedule(dataset, indices, self.sampler, seed)
+        if slot == "batch_sampler":
+            vars(self)["sampler"] = ours.sampler
+        return ours
 
     def set_epoch(self, epoch: int) -> None:
         """Make the next pass this epoch."""
