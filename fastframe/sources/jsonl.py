@@ -1,135 +1,157 @@
-"""JSON Lines: one object a line.
-
-Python's parser gives the meaning, since pyarrow's inference rounds large integers and turns text into
-dates. pyarrow is several times faster, so it reads a large file under the types that the first lines
-have, and Python takes over if the rest does not fit them.
-"""
+"""JSON Lines: one object a line, with the meaning that the list of all its objects has."""
 
 from __future__ import annotations
 
 import io
-import json
-from collections.abc import Iterator, Mapping
-from itertools import islice
+import os
+from bisect import bisect_right
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import closing, suppress
+from functools import partial
+from itertools import islice, repeat
+from operator import attrgetter
 from typing import Any
 
 import pyarrow as pa
 
-from fastframe import compute as pc
 from fastframe.errors import DataError, Place
-from fastframe.sources.arrow import ArrowTable
-from fastframe.sources.base import Source, Want
-from fastframe.sources.binary import in_memory, seekable
-from fastframe.sources.cells import cells_to_arrow
+from fastframe.parallel import thread_count
+from fastframe.sources import jsonl_survey
+from fastframe.sources.ahead import map_ahead
+from fastframe.sources.base import Want, drain
 from fastframe.sources.file import File
-from fastframe.sources.limits import MAX_NESTING
-from fastframe.sources.normalise import is_list
-from fastframe.sources.rows import open_dict_rows
+from fastframe.sources.jsonl_blocks import Block, Text, cut_blocks, numbered_lines, read_again
+from fastframe.sources.jsonl_layout import MOST_CELLS
+from fastframe.sources.jsonl_parse import arrow_rows, python_rows
+from fastframe.sources.leaves import Leaf, LeafSource
+from fastframe.sources.pieces import Tables
+from fastframe.sources.sections import Section
 
-SAMPLE_BYTES = 1 << 18
-_BLOCK_BYTES = 1 << 23
-_ONE_OBJECT_A_LINE = "Write one whole object on each line. For a JSON array, pass the list from json.load()"
-_SCALARS = (pa.null(), pa.bool_(), pa.int64(), pa.uint64(), pa.float64(), pa.large_string())
+_PYTHON_BYTES = 128 << 10
+#: Each column of each table has a fixed cost.
+_PYTHON_COLUMN_BYTES = 2 << 10
 
 
-class JsonLinesFile(Source):
+class JsonLinesFile(LeafSource):
+    bounded = True
+
     def __init__(self, file: File) -> None:
-        self._file = file
+        self._source, self._stamp = file, _stamp(file)
         try:
-            self._content = self._load(in_memory(file) if file.open_ranges else seekable(file))
+            survey = jsonl_survey.Survey(file)
         except DataError as error:
-            error.place = error.place if error.file else self.locate(error.row)
+            error.place = error.place if error.file else Place(file.name)
             raise
-        self.names = self._content.names
+        super().__init__(survey.layout.leaves, f"JSON Lines file {file.name}", file.name)
+        self._layout, self._size, self._densities = survey.layout, survey.size, survey.densities
+        self._blocks = survey.blocks
+        self._kept = survey.kept
+        # Each block that is read ahead is there as text and as a table.
+        self.ahead_bytes = 2 * sum(block.size for block in self._blocks[-thread_count() - 3 :])
 
-    def _load(self, file: File) -> Source:
-        lines = _lines(file)
-        rows, size = [], 0
-        for number, line in lines:
-            rows.append(self._parse(number, line))
-            size += len(line)
-            if size > SAMPLE_BYTES:
-                if (table := _read_like(file, rows)) is not None:
-                    return ArrowTable(table, file.name)
-                break
-        return open_dict_rows(rows + [self._parse(*line) for line in lines])
+    def __getstate__(self) -> dict[str, Any]:
+        return {**self.__dict__, "_kept": {}}
 
-    def _parse(self, number: int, line: bytes) -> dict[str, Any]:
+    def be_one_of(self, files: int) -> None:
+        size = sum(table.get_total_buffer_size() for table in self._kept.values())
+        if size * files > jsonl_survey.KEPT_BYTES:
+            self._kept = {}
+
+    def stored_types(self, columns: Mapping[str, Want]) -> list[pa.DataType]:
+        leaves = list(map(self._leaf, columns))
         try:
-            row = json.loads(line.decode().removeprefix("\ufeff"))
-        except UnicodeDecodeError:
-            problem, remedy = "the text is not UTF-8", "Save the file as UTF-8"
-        except RecursionError:
-            problem, remedy = f"cells are nested more than {MAX_NESTING} levels deep", "Flatten them"
-        except ValueError as error:
-            problem = f"the line is not valid JSON ({getattr(error, 'msg', error)})"
-            remedy = _ONE_OBJECT_A_LINE
-        else:
-            if isinstance(row, dict):
-                return row
-            problem, remedy = "the line is not a JSON object", _ONE_OBJECT_A_LINE
-        shown = line[:200].decode(errors="replace").strip()
-        raise DataError(problem, place=Place(self._file.name, line=number), value=shown, remedy=remedy)
-
-    def read(self, columns: Mapping[str, Want]) -> pa.Table:
-        try:
-            return self._content.read(columns)
+            return self._layout.types(leaves)
         except DataError as error:
-            error.place = self.locate(error.row)
+            error.place = self.locate(None)
             raise
+
+    def _table(self, leaves: list[Leaf]) -> pa.Table:
+        return pa.concat_tables(self._tables(leaves, self._blocks, threaded=True))
+
+    def pieces(self, columns: Mapping[str, Want]) -> Tables:
+        return self._tables(list(map(self._leaf, columns)), self._blocks, threaded=True)
+
+    def sections(self, columns: Mapping[str, Want]) -> list[Section]:
+        read = partial(self._section, list(map(self._leaf, columns)))
+        density = sum(self._densities.get(name, 1 / len(columns)) for name in columns)
+        runs = [self._blocks] if self._source.compressed else [[block] for block in self._blocks]
+        sections = []
+        for run in runs:
+            rows, size = sum(block.rows for block in run), sum(block.size for block in run)
+            sections.append(Section(rows, max(int(density * size), rows), partial(read, run), self._file))
+        return [section for section in sections if section.rows]
+
+    def _section(self, leaves: list[Leaf], blocks: list[Block], most_bytes: int) -> Iterable[pa.Table]:
+        tables = self._tables(leaves, blocks, threaded=False)
+        # A reader may rest for long within a section, and should hold neither the text nor the file.
+        return list(tables) if len(blocks) == 1 and blocks[0].rows * len(leaves) <= MOST_CELLS else tables
+
+    def _tables(self, leaves: list[Leaf], blocks: Sequence[Block], threaded: bool) -> Tables:
+        kept = self._kept if self._kept and _stamp(self._source) == self._stamp else {}
+        names = [leaf.name for leaf in leaves]
+        missing = [block for block in blocks if block not in kept]
+        with closing(self._parsed(leaves, missing, threaded)) as parsed:
+            for block in blocks:
+                rows = 0
+                while rows < block.rows:
+                    table = kept[block].select(names) if block in kept else next(parsed)
+                    rows += table.num_rows
+                    yield table
+            if missing:
+                drain(parsed)  # Blank lines may end the file, and what follows them is checked too.
+
+    def _parsed(self, leaves: list[Leaf], blocks: Sequence[Block], threaded: bool) -> Tables:
+        schema = self._layout.parser_schema(leaves)
+
+        def parse(text: Text) -> tuple[Text, pa.Array | None]:
+            return text, arrow_rows(*text, schema, skip_others=True)
+
+        with closing(read_again(self._source, blocks, self._size)) as texts:
+            parts = (
+                part
+                for block, data in texts
+                for part in _parts(block, data, block.size * MOST_CELLS // max(block.rows * len(leaves), 1))
+            )
+            results = map_ahead(parse, parts) if threaded and schema else (parse(part) for part in parts)
+            with closing(results):
+                for text, rows in results:
+                    if rows is None:
+                        yield from self._in_python(*text, leaves)
+                    else:
+                        yield self._layout.from_arrow(rows, leaves)
+
+    def _in_python(self, block: Block, data: bytes, leaves: list[Leaf]) -> Iterator[pa.Table]:
+        """Python's objects are many times larger than their text, so few are made at a time."""
+        for part, text in _parts(block, data, _PYTHON_BYTES + _PYTHON_COLUMN_BYTES * len(leaves)):
+            try:
+                table = self._layout.from_python(python_rows(part, text, self._source.name), leaves)
+            except DataError as error:
+                if error.file is None:
+                    error.place = self.locate(None if error.row is None else part.row + error.row)
+                raise
+            yield table
 
     def locate(self, row: int | None) -> Place:
-        line = None if row is None else next(islice(_lines(self._file), row, None), (None,))[0]
-        return Place(self._file.name, row, line)
-
-    def describe(self) -> str:
-        return f"JSON Lines file {self._file.name}"
-
-
-def _lines(file: File) -> Iterator[tuple[int, bytes]]:
-    """The lines that are not blank, with their numbers."""
-    with file.open() as stream:
-        for number, line in enumerate(io.BufferedReader(stream, 1 << 16), 1):
-            if not line.isspace():
-                yield number, line
+        line = None
+        if row is not None and (after := bisect_right(self._blocks, row, key=attrgetter("row"))):
+            ((block, data),) = read_again(self._source, self._blocks[after - 1 : after], self._size)
+            line = next(islice(numbered_lines(block, data), row - block.row, None), (None,))[0]
+        return Place(self._file, row, line)
 
 
-def _read_like(file: File, sample: list[dict[str, Any]]) -> pa.Table | None:
-    """The whole file, if every line has the sample's types and every value is exact in them."""
-    from pyarrow import json as arrow_json
-
-    try:
-        records = _parser_type(cells_to_arrow(sample, "").type)
-    except ValueError:
-        return None
-    parsing = arrow_json.ParseOptions(pa.schema(records), unexpected_field_behavior="error")
-    reading = arrow_json.ReadOptions(block_size=_BLOCK_BYTES)
-    with file.open() as stream:
-        try:
-            table = arrow_json.read_json(stream, reading, parsing)
-            table.validate(full=True)
-        except pa.ArrowException:
-            return None
-    # Older pyarrow takes a line of `null` for a row of gaps.
-    may_be_null = all(column.null_count for column in table.columns)
-    if may_be_null and any(line.lstrip().startswith(b"null") for _, line in _lines(file)):
-        return None
-    return None if any(map(_may_be_rounded, table.columns)) else table
+def _parts(block: Block, data: bytes, size: int) -> Iterator[Text]:
+    """The block's rows, in parts of about this size."""
+    sizes = repeat(max(size, 1))
+    parts = (
+        [(block, data)] if size >= block.size else cut_blocks(io.BytesIO(data), sizes, block.row, block.line)
+    )
+    return (part for part in parts if part[0].rows)
 
 
-def _parser_type(kind: pa.DataType) -> pa.DataType:
-    if isinstance(kind, pa.StructType):
-        return pa.struct([field.with_type(_parser_type(field.type)) for field in kind])
-    if is_list(kind):
-        return pa.list_(_parser_type(kind.value_type))
-    if kind not in _SCALARS:
-        raise ValueError("only Python can hold these cells")
-    return kind
-
-
-def _may_be_rounded(column: pa.ChunkedArray) -> bool:
-    if isinstance(column.type, pa.StructType):
-        return any(map(_may_be_rounded, column.flatten()))
-    if is_list(column.type):
-        return _may_be_rounded(pc.list_flatten(column))
-    return column.type == pa.float64() and (pc.max(pc.abs(column)).as_py() or 0) >= 2**53
+def _stamp(file: File) -> tuple[int, int, int] | None:
+    """While it stays the same, tables that were kept stand for the file."""
+    with suppress(OSError):
+        if file.path is not None:
+            status = os.stat(file.path)
+            return status.st_size, status.st_mtime_ns, status.st_ctime_ns
+    return None

@@ -14,7 +14,7 @@ from support import assert_same
 
 import fastframe as ff
 from fastframe.sizes import parse_size
-from fastframe.sources import jsonl
+from fastframe.sources import jsonl_survey
 from fastframe.sources.csv import blocks
 
 pytestmark = [pytest.mark.one_backend, pytest.mark.filterwarnings("ignore::UserWarning")]
@@ -181,13 +181,13 @@ def test_json_lines(tmp_path, monkeypatch):
         content = mutated("\n".join(map(json.dumps, rows)).encode(), generator, JSON_WORDS)
         path.write_bytes(content)
         # With a short sample, Arrow's parser reads the file.
-        monkeypatch.setattr(jsonl, "SAMPLE_BYTES", generator.choice([60, 60, 1 << 18]))
+        monkeypatch.setattr(jsonl_survey, "SAMPLE_BYTES", generator.choice([60, 60, 1 << 18]))
         rows, are_lines = python_rows(content)
         batch, expected = outcome(path), rows and outcome(rows)
         if batch is None:
             assert expected is None or not are_lines, content[:500]
             return "refused"
-        assert expected is not None, content[:500]
+        assert expected is not None and are_lines, content[:500]
         assert repr({name: plain(cells) for name, cells in batch.items()}) == repr(
             {name: plain(cells) for name, cells in expected.items()}
         ), content
