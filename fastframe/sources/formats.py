@@ -10,7 +10,7 @@ from fastframe.sources.base import Source
 from fastframe.sources.compression import SUFFIXES
 from fastframe.sources.file import File
 from fastframe.sources.ipc import IpcFile
-from fastframe.sources.jsonl import JsonLinesFile
+from fastframe.sources.jsonl.source import JsonLinesFile
 from fastframe.sources.names import suggestion
 from fastframe.sources.parquet import ParquetFile
 

@@ -14,8 +14,8 @@ from support import assert_same
 
 import fastframe as ff
 from fastframe.sizes import parse_size
-from fastframe.sources import jsonl_survey
 from fastframe.sources.csv import blocks
+from fastframe.sources.jsonl import survey as jsonl_survey
 
 pytestmark = [pytest.mark.one_backend, pytest.mark.filterwarnings("ignore::UserWarning")]
 

@@ -13,10 +13,13 @@ from sources.reading import read_cells, read_table
 
 import fastframe as ff
 from fastframe.errors import DataError
-from fastframe.sources import Want, jsonl, jsonl_shape, jsonl_survey, open_source
+from fastframe.sources import Want, open_source
 from fastframe.sources import cells as python_cells
 from fastframe.sources import rows as python_rows
-from fastframe.sources.jsonl_blocks import read_again
+from fastframe.sources.jsonl import shape as jsonl_shape
+from fastframe.sources.jsonl import source as jsonl
+from fastframe.sources.jsonl import survey as jsonl_survey
+from fastframe.sources.jsonl.blocks import read_again
 
 
 def set_sizes(monkeypatch, block, kept):

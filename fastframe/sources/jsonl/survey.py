@@ -15,10 +15,10 @@ import pyarrow as pa
 from fastframe.errors import DataError
 from fastframe.sources.ahead import map_ahead
 from fastframe.sources.file import File
-from fastframe.sources.jsonl_blocks import Block, Text, cut_blocks, read_again
-from fastframe.sources.jsonl_layout import MOST_CELLS, Layout
-from fastframe.sources.jsonl_parse import arrow_rows, python_rows
-from fastframe.sources.jsonl_shape import Shape, with_array, with_rows
+from fastframe.sources.jsonl.blocks import Block, Text, cut_blocks, read_again
+from fastframe.sources.jsonl.layout import MOST_CELLS, Layout
+from fastframe.sources.jsonl.parse import arrow_rows, python_rows
+from fastframe.sources.jsonl.shape import Shape, with_array, with_rows
 from fastframe.sources.limits import MAX_COLUMNS, MAX_STRUCT_KEYS
 from fastframe.sources.rows import check_gaps
 

@@ -9,8 +9,8 @@ import pyarrow as pa
 from fastframe.errors import DataError
 from fastframe.sources.base import Want
 from fastframe.sources.cells import cells_to_arrow
-from fastframe.sources.jsonl_parse import parser_type
-from fastframe.sources.jsonl_shape import Shape
+from fastframe.sources.jsonl.parse import parser_type
+from fastframe.sources.jsonl.shape import Shape
 from fastframe.sources.leaves import Leaf, descend, make_leaf
 from fastframe.sources.rows import Rows
 from fastframe.sources.values import leaf_keys

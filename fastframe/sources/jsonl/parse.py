@@ -17,8 +17,8 @@ import numpy as np
 import pyarrow as pa
 
 from fastframe.errors import DataError, Place
-from fastframe.sources.jsonl_blocks import Block, numbered_lines
-from fastframe.sources.jsonl_shape import EXACT, numbers_of
+from fastframe.sources.jsonl.blocks import Block, numbered_lines
+from fastframe.sources.jsonl.shape import EXACT, numbers_of
 from fastframe.sources.limits import MAX_NESTING
 from fastframe.sources.normalise import is_list
 

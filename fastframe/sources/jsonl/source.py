@@ -16,13 +16,13 @@ import pyarrow as pa
 
 from fastframe.errors import DataError, Place
 from fastframe.parallel import thread_count
-from fastframe.sources import jsonl_survey
 from fastframe.sources.ahead import map_ahead
 from fastframe.sources.base import Want, drain
 from fastframe.sources.file import File
-from fastframe.sources.jsonl_blocks import Block, Text, cut_blocks, numbered_lines, read_again
-from fastframe.sources.jsonl_layout import MOST_CELLS
-from fastframe.sources.jsonl_parse import arrow_rows, python_rows
+from fastframe.sources.jsonl import survey
+from fastframe.sources.jsonl.blocks import Block, Text, cut_blocks, numbered_lines, read_again
+from fastframe.sources.jsonl.layout import MOST_CELLS
+from fastframe.sources.jsonl.parse import arrow_rows, python_rows
 from fastframe.sources.leaves import Leaf, LeafSource
 from fastframe.sources.pieces import Tables
 from fastframe.sources.sections import Section
@@ -38,14 +38,14 @@ class JsonLinesFile(LeafSource):
     def __init__(self, file: File) -> None:
         self._source, self._stamp = file, _stamp(file)
         try:
-            survey = jsonl_survey.Survey(file)
+            found = survey.Survey(file)
         except DataError as error:
             error.place = error.place if error.file else Place(file.name)
             raise
-        super().__init__(survey.layout.leaves, f"JSON Lines file {file.name}", file.name)
-        self._layout, self._size, self._densities = survey.layout, survey.size, survey.densities
-        self._blocks = survey.blocks
-        self._kept = survey.kept
+        super().__init__(found.layout.leaves, f"JSON Lines file {file.name}", file.name)
+        self._layout, self._size, self._densities = found.layout, found.size, found.densities
+        self._blocks = found.blocks
+        self._kept = found.kept
         # Each block that is read ahead is there as text and as a table.
         self.ahead_bytes = 2 * sum(block.size for block in self._blocks[-thread_count() - 3 :])
 
@@ -54,8 +54,11 @@ class JsonLinesFile(LeafSource):
 
     def be_one_of(self, files: int) -> None:
         size = sum(table.get_total_buffer_size() for table in self._kept.values())
-        if size * files > jsonl_survey.KEPT_BYTES:
+        if size * files > survey.KEPT_BYTES:
             self._kept = {}
+
+    def hold(self) -> None:
+        self._kept = {}
 
     def stored_types(self, columns: Mapping[str, Want]) -> list[pa.DataType]:
         leaves = list(map(self._leaf, columns))

@@ -1,0 +1,1 @@
+"""JSON Lines files, a block at a time."""
