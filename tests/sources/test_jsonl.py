@@ -285,3 +285,18 @@ def test_streams_and_the_cache(tmp_path, monkeypatch, pack):
     shuffled = rows_of(ff.Loader(stream, 32, shuffle=True, seed=0))
     assert shuffled != ROWS and sorted(shuffled, key=lambda row: row["id"]) == ROWS
     assert rows_of(ff.Loader(ff.Stream(paths, filter=pc.field("id") >= 90), 32)) == ROWS[90:]
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+@pytest.mark.filterwarnings("ignore:.*fork")
+def test_a_forked_process_waits_for_no_thread_of_its_parent():
+    with jsonl_survey._TURNS, jsonl_survey._TURNS:
+        if not (child := os.fork()):
+            os._exit(0 if jsonl_survey._TURNS.acquire(blocking=False) else 1)
+    assert os.waitpid(child, 0)[1] == 0
+
+
+def test_examples_are_the_same_in_every_process():
+    """A NaN's hash is its address, and the examples count towards a section's size."""
+    shapes = [jsonl_shape.Shape(frozenset([float("nan"), "", 2])) for _ in range(200)]
+    assert len({repr(shape.examples()) for shape in shapes}) == 1

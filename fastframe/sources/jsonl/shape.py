@@ -33,7 +33,8 @@ class Shape(NamedTuple):
     fields: Mapping[str, Shape] | None = None
 
     def examples(self) -> list[Any]:
-        examples = list(self.scalars)
+        # With NaN in it, a set's order differs between processes.
+        examples = sorted(self.scalars, key=repr)
         if self.items is not None:
             examples.append(self.items.examples())
         if self.fields is not None:

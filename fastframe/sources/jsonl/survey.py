@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import io
+import os
 import threading
 from collections import Counter
 from collections.abc import Iterator
@@ -29,7 +30,18 @@ BLOCK_BYTES = 4 << 20
 KEPT_BYTES = 96 << 20
 _MANY_COLUMNS = 256
 # Many remote objects are opened at once, and the large ones would each hold their blocks.
-_TURNS = threading.Semaphore(2)
+_AT_ONCE = 2
+_TURNS = threading.Semaphore(_AT_ONCE)
+
+
+def _renew_turns() -> None:
+    """A forked process lacks the threads that would give theirs back."""
+    global _TURNS
+    _TURNS = threading.Semaphore(_AT_ONCE)
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_renew_turns)
 
 
 class Survey:
