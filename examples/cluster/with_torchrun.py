@@ -5,19 +5,20 @@
 Every machine must see FOLDER. Run it again, on any number of ranks, to go on for more epochs.
 """
 
+import os
 import sys
 from pathlib import Path
 
 import clicks
 import torch
 import torch.distributed as dist
-import torch.distributed.nn  # If DDP first imports this later, it keeps the process group for good.
 from torch.nn.parallel import DistributedDataParallel
 
 import fastframe as ff
 
 
-def train(folder: Path, epochs: int) -> None:
+def main(folder: Path, epochs: int) -> None:
+    dist.init_process_group("gloo")
     data, schema, checkpoint = folder / "data", folder / "schema.json", folder / "checkpoint.pt"
     # One rank scans for the vocabulary and the statistics. The others then read only footers to start.
     if dist.get_rank() == 0 and not schema.exists():
@@ -48,7 +49,7 @@ def train(folder: Path, epochs: int) -> None:
 
 
 if __name__ == "__main__":
-    dist.init_process_group("gloo")
-    train(Path(sys.argv[1]), int(sys.argv[2]) if len(sys.argv) > 2 else 2)
-    # The model is gone by now, so this stops gloo's threads. Left running, they can abort the exit.
-    dist.destroy_process_group()
+    main(Path(sys.argv[1]), int(sys.argv[2]) if len(sys.argv) > 2 else 2)
+    # All is saved. Shutting gloo down races with its threads, which now and then hangs or aborts.
+    sys.stdout.flush()
+    os._exit(0)

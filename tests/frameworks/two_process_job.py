@@ -8,7 +8,6 @@ from pathlib import Path
 from unittest import mock
 
 import torch
-import torch.distributed as dist
 from accelerate import Accelerator
 from accelerate.utils import DataLoaderConfiguration
 from frameworks import hugging_face, lightning_module
@@ -92,8 +91,8 @@ def main(folder):
         "stream": under_trainer_and_lightning(folder, RANK, **DDP),
     }
     (folder / f"{RANK}.json").write_text(json.dumps(seen))
-    dist.destroy_process_group()
 
 
 if __name__ == "__main__":
     main(Path(sys.argv[1]))
+    os._exit(0)  # Shutting gloo down can hang or abort: see docs/clusters.md.

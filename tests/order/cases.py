@@ -55,7 +55,7 @@ def torchrun(ranks, script, *arguments):
         f"-m torch.distributed.run --nproc-per-node {ranks} --master-addr 127.0.0.1 --master-port {port}"
     )
     return subprocess.run(
-        [sys.executable, *launcher.split(), ROOT / "tests/order/rank.py", script, *arguments],
+        [sys.executable, *launcher.split(), script, *arguments],
         capture_output=True,
         text=True,
         timeout=220,

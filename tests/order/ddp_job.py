@@ -8,7 +8,6 @@ from pathlib import Path
 
 import torch
 import torch.distributed as dist
-import torch.distributed.nn  # before the group starts: see docs/clusters.md
 from order.cases import SAMPLERS, ids, numbered
 from torch.nn.parallel import DistributedDataParallel
 
@@ -88,8 +87,8 @@ def main(folder):
     (folder / f"seen-{world_size}-{rank}.json").write_text(json.dumps(observe(data, rank, world_size)))
     torch.manual_seed(100 * world_size + rank)
     train(data, folder, rank, world_size)
-    dist.destroy_process_group()
 
 
 if __name__ == "__main__":
     main(Path(sys.argv[1]))
+    os._exit(0)  # Shutting gloo down can hang or abort: see docs/clusters.md.
