@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import _thread
 import contextlib
+import signal
 import threading
 import time
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import pyarrow as pa
@@ -23,6 +25,20 @@ class Sample(NamedTuple):
     is_whole: bool
 
 
+@contextlib.contextmanager
+def _interruptible(expired: threading.Event) -> Iterator[None]:
+    """A shell's background job ignores SIGINT, and so would not hear the timer."""
+
+    def on_signal(*_: object) -> None:
+        if expired.is_set():
+            raise KeyboardInterrupt
+
+    with contextlib.ExitStack() as restore:
+        if signal.getsignal(signal.SIGINT) is signal.SIG_IGN:
+            restore.callback(signal.signal, signal.SIGINT, signal.signal(signal.SIGINT, on_signal))
+        yield
+
+
 def take_sample(source: Source, most_rows: int, columns: dict[str, Want]) -> Sample:
     """A source may go silent until its end, to learn a type or to filter, so a timer interrupts it."""
     tables: list[pa.Table] = []
@@ -34,7 +50,7 @@ def take_sample(source: Source, most_rows: int, columns: dict[str, Want]) -> Sam
         _thread.interrupt_main()
 
     deadline, timer = time.monotonic() + SECONDS, threading.Timer(1.5 * SECONDS, expire)
-    with contextlib.closing(source.pieces(columns)) as pieces:
+    with _interruptible(expired), contextlib.closing(source.pieces(columns)) as pieces:
         try:
             try:
                 for table in (part for piece in pieces for part in cut(piece, TABLE_BYTES)):

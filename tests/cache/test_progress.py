@@ -3,6 +3,7 @@
 import io
 import multiprocessing
 import os
+import struct
 import sys
 import threading
 import time
@@ -26,6 +27,7 @@ def no_delay_and_no_rank(monkeypatch):
 
 
 def on_a_terminal(action):
+    import fcntl
     import termios
 
     screen, terminal = os.openpty()
@@ -35,8 +37,7 @@ def on_a_terminal(action):
             action()
             print("end", file=sys.stderr)
 
-    if hasattr(termios, "tcsetwinsize"):
-        termios.tcsetwinsize(terminal, (24, 100))
+    fcntl.ioctl(terminal, termios.TIOCSWINSZ, struct.pack("4H", 24, 100, 0, 0))
     process = forked(run)
     os.close(terminal)
     shown = b""

@@ -1,3 +1,4 @@
+import signal
 import time
 from pathlib import Path
 
@@ -47,7 +48,10 @@ def test_it_loads_only_the_start_of_a_large_file(cli, monkeypatch):
     assert "the first" in cli("bench t.parquet --seconds 0.001 --batch-size 8").out
 
 
-def test_it_does_not_wait_for_a_source_that_goes_silent(cli, monkeypatch):
+@pytest.mark.parametrize("on_interrupt", [signal.default_int_handler, signal.SIG_IGN])
+def test_it_does_not_wait_for_a_source_that_goes_silent(cli, monkeypatch, request, on_interrupt):
+    before = signal.signal(signal.SIGINT, on_interrupt)
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, before))
     pieces = CsvFile.pieces
 
     def stalling(self, columns):
@@ -59,6 +63,7 @@ def test_it_does_not_wait_for_a_source_that_goes_silent(cli, monkeypatch):
     monkeypatch.setattr(sampling, "SECONDS", 0.01)
     Path("t.csv").write_text("a,b\n1,2\n3,4\n")
     assert "the first 2 rows" in cli("bench t.csv --seconds 0.001").out
+    assert signal.getsignal(signal.SIGINT) is on_interrupt
 
 
 @pytest.mark.parametrize(("names", "count"), [("matrix flag", 4), ("matrix tokens text", 3), ("tokens", 2)])
