@@ -83,3 +83,7 @@ class DataError(ValueError):
 
 class TextInNumbers(DataError):
     """Numbers were asked of a column that holds text."""
+
+
+class NumbersAsObjects(TextInNumbers):
+    """These cells are all numbers, yet of no numeric type. The cause may lie in other rows."""

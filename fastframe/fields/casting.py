@@ -13,7 +13,7 @@ import torch
 
 from fastframe import compute as pc
 from fastframe.dtypes import FROM_NUMPY, TO_NUMPY, name_of
-from fastframe.errors import DataError, Place, TextInNumbers
+from fastframe.errors import DataError, NumbersAsObjects, Place, TextInNumbers
 from fastframe.fields.kinds import NUMERIC, decoded, kind_of, numpy_name, value_kind
 
 NUMBER_TEXT = r"^\s*[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?\s*$"
@@ -50,7 +50,8 @@ def require_numbers(column: pa.ChunkedArray) -> None:
     if isinstance(value, _PLAIN_CELLS):
         problem = "no 64-bit type holds all the numbers of this column exactly"
         remedy = "Convert the column to floats, or to text"
-    elif not isinstance(value, str):
+        raise NumbersAsObjects(problem, place=Place(row=position), value=value, remedy=remedy)
+    if not isinstance(value, str):
         problem = "this value has no tensor form"
     raise TextInNumbers(problem, place=Place(row=position), value=value, remedy=remedy)
 

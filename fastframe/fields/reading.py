@@ -7,7 +7,9 @@ import functools
 from collections.abc import Callable, Generator, Iterable, Iterator, Mapping
 from typing import NamedTuple
 
-from fastframe.errors import DataError
+from fastframe.errors import DataError, NumbersAsObjects
+from fastframe.fields.blame import Blame
+from fastframe.fields.casting import require_numbers
 from fastframe.fields.form import Columns
 from fastframe.fields.kinds import kind_of
 from fastframe.sources import Source, Want
@@ -23,9 +25,20 @@ def locating(source: Source) -> Iterator[None]:
     try:
         yield
     except DataError as error:
+        if isinstance(error, NumbersAsObjects) and source.bounded and error.column in source.names:
+            _raise_at_first_word(source, error.column)
         if error.file is None and error.line is None:
             error.place = source.locate(error.row)
         raise
+
+
+def _raise_at_first_word(source: Source, name: str) -> None:
+    start = 0
+    with locating(source), contextlib.closing(source.scan({name: Want.NATURAL})) as tables:
+        for table in tables:
+            with contextlib.suppress(NumbersAsObjects), Blame(name, start.__add__):
+                require_numbers(table[0])
+            start += len(table)
 
 
 class Wants(NamedTuple):

@@ -300,3 +300,16 @@ def test_examples_are_the_same_in_every_process():
     """A NaN's hash is its address, and the examples count towards a section's size."""
     shapes = [jsonl_shape.Shape(frozenset([float("nan"), "", 2])) for _ in range(200)]
     assert len({repr(shape.examples()) for shape in shapes}) == 1
+
+
+@pytest.mark.parametrize("opened", [ff.Dataset, ff.Stream])
+@pytest.mark.parametrize(
+    ("last", "message"),
+    [("oops", "line 301, column 'x', value 'oops': this is text"), (2**70 + 1, "no 64-bit type holds")],
+)
+def test_a_late_word_among_numbers_is_the_one_to_blame(opened, last, message, tmp_path, monkeypatch):
+    set_sizes(monkeypatch, 400, 0)
+    monkeypatch.setattr("fastframe.sources.pieces.TABLE_BYTES", 500)
+    (tmp_path / "t.jsonl").write_bytes(lines_of([{"x": 1}] * 300 + [{"x": last}]))
+    with pytest.raises(DataError, match=message):
+        opened(tmp_path / "t.jsonl", ff.Numeric("x"))
