@@ -16,6 +16,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.csv
+import pyarrow.json
 import torch
 
 import fastframe as ff
@@ -111,6 +112,23 @@ def _text_and_quotes(bench: Bench, path: Path) -> None:
     bench.race("CSV with text and quotes to first batch, no cache", ours, others, rows, target=1)
 
 
+def _json_lines(bench: Bench, path: Path, share: float) -> None:
+    table = workloads.tokens(bench.scale * share)
+    table.to_pandas().to_json(path, orient="records", lines=True)
+
+    def by_arrow() -> torch.Tensor:
+        cells = pyarrow.json.read_json(path)["input_ids"].combine_chunks()
+        return torch.tensor(cells.take(torch.randperm(len(cells))[:BATCH_SIZE].numpy()).values.to_numpy())
+
+    def ours() -> Any:
+        return next(iter(ff.Loader(ff.Dataset(path, "input_ids", cache=False), BATCH_SIZE, shuffle=True)))
+
+    expected = torch.tensor(table["input_ids"].combine_chunks().values.to_numpy()).long()
+    require_equal(ff.Dataset(path, "input_ids", cache=False)[:].values, expected)
+    job = f"tokens as {path.stat().st_size / 1e6:.0f} MB of JSON Lines to first batch, no cache"
+    bench.race(job, ours, {"pyarrow and take": by_arrow}, len(table))
+
+
 def _reopen(path: Path) -> Took:
     """In a new process, after its imports."""
     command = [sys.executable, "-c", _REOPEN, str(path), str(path.parent / "cache")]
@@ -127,3 +145,5 @@ def run(bench: Bench) -> None:
         bench.race("clicks CSV again, from the cache", partial(_reopen, csv), others, rows, target=20)
         _text_and_quotes(bench, folder / "parcels.csv")
         _first_open(bench, parquet, rows, target=1.5)
+        for share in (0.1, 0.5):
+            _json_lines(bench, folder / "tokens.jsonl", share)
