@@ -245,7 +245,8 @@ def _trainer(bench: Bench, folder: Path) -> None:
 
 
 def _importing(bench: Bench, folder: Path) -> None:
-    code = "import torch; from timeit import timeit; print(timeit('import fastframe', number=1))"
+    # Not `timeit`, which turns the garbage collector off.
+    code = "import torch, time; t = time.perf_counter(); import fastframe; print(time.perf_counter() - t)"
     # The first run compiles the bytecode, as an install does.
     command = [sys.executable, "-E", "-X", f"pycache_prefix={folder}", "-c", code]
     seconds = [float(subprocess.check_output(command)) for _ in range(bench.rounds + 1)]

@@ -3,14 +3,12 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable
 from typing import Any
 
 from fastframe.sources.base import Source
 from fastframe.sources.compression import SUFFIXES
 from fastframe.sources.file import File
 from fastframe.sources.ipc import IpcFile
-from fastframe.sources.jsonl.source import JsonLinesFile
 from fastframe.sources.names import suggestion
 from fastframe.sources.parquet import ParquetFile
 
@@ -22,11 +20,6 @@ FORMATS = {
     **dict.fromkeys(["jsonl", "ndjson", "json"], "jsonl"),
 }
 _MAGIC = {b"PAR1\x15": "parquet", b"ARROW1\x00": "arrow", b"FEA1": "arrow", b"\xff\xff\xff\xff": "arrow"}
-_READERS: dict[str, Callable[[File], Source]] = {
-    "parquet": ParquetFile,
-    "arrow": IpcFile,
-    "jsonl": JsonLinesFile,
-}
 
 
 def format_by_name(name: str) -> str | None:
@@ -55,9 +48,13 @@ def check_format(format: str) -> str:
 
 
 def open_file(file: File, format: str, csv_options: dict[str, Any]) -> Source:
-    if format != "csv":
-        return _READERS[format](file)
-    # It is a quarter of the package's import time.
+    if format in ("parquet", "arrow"):
+        return (ParquetFile if format == "parquet" else IpcFile)(file)
+    # The readers of text would be a quarter of the package's import time.
+    if format == "jsonl":
+        from fastframe.sources.jsonl.source import JsonLinesFile
+
+        return JsonLinesFile(file)
     from fastframe.sources.csv.source import CsvFile
 
     return CsvFile(file, **csv_options)
