@@ -179,7 +179,7 @@ def test_a_failure_that_only_an_early_sync_hears_of(source, cache_folder, monkey
     opens_in_memory(source, cache_folder, "Input/output")
     assert not entries(cache_folder)
     assert is_cached(open_numbers(source))
-    assert not [thread for thread in threading.enumerate() if "sync" in thread.name]
+    assert not [thread for thread in threading.enumerate() if thread.name.startswith("fastframe-sync")]
 
 
 def test_a_disk_that_fills_at_any_point(source, cache_folder, tmp_path):
