@@ -12,7 +12,7 @@ import pyarrow as pa
 import torch
 
 from fastframe import ragged
-from fastframe.building.advice import rounds_in_float32
+from fastframe.building.advice import rounds_in_float32, spell_names
 from fastframe.device import cuda
 from fastframe.dtypes import FROM_NUMPY, TO_NUMPY, name_of, promote, require_supported, to_tensor
 from fastframe.errors import DataError, TextInNumbers, show
@@ -29,7 +29,6 @@ from fastframe.fields.uneven import copy_values
 from fastframe.notices import notify
 from fastframe.ragged import Ragged
 from fastframe.sources import Source, Want, open_source
-from fastframe.sources.names import listing
 from fastframe.store.store import fill_rows
 from fastframe.writability import is_private_and_writable
 
@@ -151,7 +150,7 @@ def _common_dtype(leaves: dict[str, pa.ChunkedArray], typed: bool) -> torch.dtyp
     rounded = [name for name, leaf in leaves.items() if rounds_in_float32(leaf)]
     if not typed:
         if rounded:
-            notify(f"float32 rounds the integers in {listing(rounded)}; pass dtype=torch.float64.")
+            notify(f"float32 rounds the integers in {spell_names(rounded)}; pass dtype=torch.float64.")
         return torch.float32
     # Torch's promotion ignores the width of integers, so widen it where it would round them.
     wide = [

@@ -1,21 +1,14 @@
-"""Counts, and numbers of bytes as people write them."""
+"""Numbers of bytes, as people write them."""
 
 from __future__ import annotations
 
 import numbers
-import operator
 import re
 from decimal import Decimal
 from typing import Any
 
 _PREFIXES = "kMGT"
 _SIZE = re.compile(r"\s*(\d+\.?\d*)\s*(?:([kmgt])(i?))?b?\s*", re.IGNORECASE)
-
-
-def positive_count(name: str, value: Any) -> int:
-    if isinstance(value, bool) or not hasattr(value, "__index__") or operator.index(value) < 1:
-        raise ValueError(f"{name} must be a positive integer, not {value!r}")
-    return operator.index(value)
 
 
 def parse_size(size: int | float | str, name: str) -> int:

@@ -75,6 +75,10 @@ def rounds_in_float32(column: pa.ChunkedArray) -> bool:
     )
 
 
+def spell_names(names: list[str]) -> str:
+    return listing(names, most=12)
+
+
 def _unfilled_target(encoding: Encoding) -> str | None:
     """The label's column, if it is one number. Among several targets, gaps are usually meant."""
     match encoding.label:
@@ -119,12 +123,12 @@ class FeatureCheck:
             )
         if gaps := [name for name, found in self._found.items() if found[0] and name != target]:
             notes.append(
-                f"Gaps in {listing(gaps)} are NaN in the batches; "
+                f"Gaps in {spell_names(gaps)} are NaN in the batches; "
                 "fill them with ff.Numeric(..., fill='median')."
             )
         if rounded := [name for name, found in self._found.items() if found[1]]:
             notes.append(
-                f"float32 rounds the integers in {listing(rounded)}; use ff.Categorical for ids, or "
+                f"float32 rounds the integers in {spell_names(rounded)}; use ff.Categorical for ids, or "
                 "ff.Numeric(..., scale='standard') or dtype=torch.float64 for quantities."
             )
         if notes:

@@ -10,12 +10,16 @@ from typing import Any
 import torch
 
 from fastframe.dtypes import require_supported
-from fastframe.sizes import positive_count
 
 STATISTICS = ("mean", "median")
 SCALES = ("standard", "minmax", "log1p")
 # Every id then fits in int32.
 MAX_BUCKETS = 2**31 - 1
+
+
+def _require_count(name: str, value: object) -> None:
+    if isinstance(value, bool) or not isinstance(value, numbers.Integral) or int(value) < 1:
+        raise ValueError(f"{name} must be a positive integer, not {value!r}")
 
 
 def _require_separator(sep: object) -> None:
@@ -67,10 +71,10 @@ class Categorical:
     exclude: Any = ()
 
     def __post_init__(self) -> None:
-        positive_count("min_count", self.min_count)
+        _require_count("min_count", self.min_count)
         _require_separator(self.sep)
         if self.buckets is not None:
-            positive_count("buckets", self.buckets)
+            _require_count("buckets", self.buckets)
             if self.buckets > MAX_BUCKETS:
                 raise ValueError(f"buckets can be at most {MAX_BUCKETS:,}, not {self.buckets:,}")
             if self.min_count != 1:
@@ -121,8 +125,8 @@ class Sequence:
         if self.dtype is not None:
             require_supported(self.dtype)
         if self.max_length is not None:
-            positive_count("max_length", self.max_length)
-        positive_count("multiple_of", self.multiple_of)
+            _require_count("max_length", self.max_length)
+        _require_count("multiple_of", self.multiple_of)
         if self.side not in ("left", "right"):
             raise ValueError(f"side must be 'left' or 'right', not {self.side!r}")
         if self.pad is None and (self.side != "right" or self.multiple_of != 1):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import hashlib
+import operator
 from typing import Any
 
 import numpy as np
@@ -16,7 +17,12 @@ from fastframe.loading.unwrapping import Unwrapped, Unwrapper
 from fastframe.order.lengths import LengthPlan
 from fastframe.order.shuffle import Shuffle, Weights
 from fastframe.order.steps import EvenSteps, PlannedSteps, RowsAt, Steps
-from fastframe.sizes import positive_count
+
+
+def _positive(name: str, value: Any) -> int:
+    if isinstance(value, bool) or not hasattr(value, "__index__") or value < 1:
+        raise ValueError(f"{name} must be a positive integer, not {value!r}")
+    return operator.index(value)
 
 
 def _ours(dataset: Any, purpose: str) -> Unwrapped:
@@ -54,7 +60,7 @@ class BatchSampler(OrderedSampler):
         if isinstance(dataset, Sampler):
             self._copy_original(dataset, drop_last)
             return
-        self.batch_size = positive_count("batch_size", batch_size)
+        self.batch_size = _positive("batch_size", batch_size)
         if balance is not None:
             if weights is not None:
                 raise ValueError("give weights or balance, not both")
@@ -135,8 +141,8 @@ class LengthSampler(OrderedSampler):
             raise TypeError("a LengthSampler needs a key: the field whose lengths it goes by")
         if (batch_size is None) == (max_tokens is None):
             raise ValueError("give either batch_size or max_tokens")
-        self.batch_size = None if batch_size is None else positive_count("batch_size", batch_size)
-        self.max_tokens = None if max_tokens is None else positive_count("max_tokens", max_tokens)
+        self.batch_size = None if batch_size is None else _positive("batch_size", batch_size)
+        self.max_tokens = None if max_tokens is None else _positive("max_tokens", max_tokens)
         found = _ours(dataset, "a LengthSampler")
         self._lengths = lengths = found.select(view_of(found.dataset).lengths(key))
         if self.max_tokens is not None and lengths.max(initial=0) > self.max_tokens:

@@ -16,9 +16,9 @@ def fold(name: str) -> str:
     return name.strip().casefold()
 
 
-def listing(names: list[str]) -> str:
-    more = f" and {len(names) - _LISTED:,} more" if len(names) > _LISTED else ""
-    return ", ".join(map(show, names[:_LISTED])) + more
+def listing(names: list[str], most: int = _LISTED) -> str:
+    more = f" and {len(names) - most:,} more" if len(names) > most else ""
+    return ", ".join(map(show, names[:most])) + more
 
 
 def suggestion(name: str, known: Iterable[str]) -> str | None:

@@ -6,6 +6,7 @@ import warnings
 import pyarrow
 import pyarrow.compute as pc
 import pytest
+import torch
 
 import fastframe as ff
 
@@ -55,3 +56,14 @@ def test_nan_is_a_missing_time():
 def test_a_wrong_argument_names_the_right_one(options, message):
     with pytest.raises((TypeError, ff.DataError), match=message):
         ff.Dataset(TABLE, **options)
+
+
+def test_a_tensor_is_no_count_for_a_field():
+    with pytest.raises(ValueError, match="min_count must be a positive integer"):
+        ff.Categorical("tags", min_count=torch.tensor(True))
+
+
+def test_a_warning_names_twelve_columns():
+    table = {f"x{at}": [1.0, None] for at in range(14)} | {"y": [0, 1]}
+    with pytest.warns(UserWarning, match="'x11' and 2 more"):
+        ff.Dataset(table, label="y")

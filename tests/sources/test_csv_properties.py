@@ -117,5 +117,5 @@ def test_any_text_gives_a_table_or_a_data_error(parts, want):
 @given(st.lists(st.sampled_from([b"a", b"\r", b"\n"])).map(b"".join), st.integers(1, 5))
 def test_lines_are_counted_across_slices(data, size):
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(text, "SLICE_BYTES", size)
+        patch.setattr(text, "_SLICE_BYTES", size)
         assert text.count_lines(data) == len((data + b"a").splitlines()) - 1

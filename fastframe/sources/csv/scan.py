@@ -12,9 +12,9 @@ import numpy as np
 
 from fastframe import kernels
 from fastframe.sources.csv.options import WHITESPACE
-from fastframe.sources.csv.text import CR, LF, SPACE, Position, as_array, count_lines, mark_line_ends
+from fastframe.sources.csv.text import CR, LF, Position, as_array, count_lines, mark_line_ends
 
-TAB, ZERO = b"\t0"
+SPACE, TAB, ZERO = b" \t0"
 #: Stands in for a separator that is not one byte, and for none at all.
 UNIT_SEPARATOR = "\x1f"
 _NOWHERE = np.empty(0, np.intp)

@@ -17,8 +17,8 @@ from fastframe.sources.file import File
 
 MAX_ROW_BYTES = 128 << 20
 # The masks of a slice this long stay in the processor's own cache.
-SLICE_BYTES = 192 << 10
-LF, CR, SPACE = b"\n\r "
+_SLICE_BYTES = 192 << 10
+LF, CR = 10, 13
 _DOS_END_OF_FILE = b"\x1a"
 
 
@@ -38,8 +38,8 @@ def mark_line_ends(data: bytes) -> np.ndarray:
 
 def count_lines(data: bytes) -> int:
     array, count = as_array(data), 0
-    for start in range(0, len(data), SLICE_BYTES):
-        stop = start + SLICE_BYTES
+    for start in range(0, len(data), _SLICE_BYTES):
+        stop = start + _SLICE_BYTES
         count += int(np.count_nonzero(array[start:stop] == LF))
         if data.find(b"\r", start, stop) >= 0:
             returns, following = array[start:stop] == CR, array[start + 1 : stop + 1]
@@ -193,7 +193,7 @@ class Text:
 
     def _pieces_of_lines(self, stream: pa.NativeFile, size: int) -> Iterator[bytes]:
         """Each ends at the last line end of its `size` bytes if that is near, which spares joining them."""
-        end, reach = stream.size(), min(size, SLICE_BYTES // 16)
+        end, reach = stream.size(), min(size, _SLICE_BYTES // 16)
         for stop in range(size, end, size):
             start = stream.tell()
             stream.seek(stop - reach)
