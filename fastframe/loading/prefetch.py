@@ -14,6 +14,7 @@ from typing import Any
 import numpy as np
 
 from fastframe import kernels
+from fastframe.kernels.contract import Status
 from fastframe.loading.schedule import Run
 from fastframe.store.plan import Plan
 from fastframe.store.readers import Cut
@@ -31,7 +32,8 @@ _LARGE_SLAB_BYTES = 4 << 20
 class _Pending:
     slab: Slab
     cut: Cut
-    is_finished: bool = False
+    #: Its job's, once that has run.
+    status: int | None = None
 
 
 def _is_full(queue: deque[_Pending], row_bytes: float, threads: int) -> bool:
@@ -72,11 +74,14 @@ def threaded(
                 break
             # Finishing starts a slab's copy to the device, so finish all that are ready, not just the first.
             for pending in queue:
-                if not pending.is_finished:
+                if pending.status is None:
                     if pending is not queue[0] and not pool.is_done(pending.slab.job):
                         break
-                    pending.slab.finish(pool.wait(pending.slab.job))
-                    pending.is_finished = True
+                    pending.status = pool.wait(pending.slab.job)
+                    if pending.status == Status.OK:
+                        pending.slab.finish(pending.status)
+            # A slab that failed raises only in its turn.
+            kernels.check(queue[0].status or Status.OK)
             yield queue.popleft().cut()
         if failure is not None and not isinstance(failure, StopIteration):
             raise failure

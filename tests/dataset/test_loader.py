@@ -147,11 +147,27 @@ def test_an_error_of_a_sampler_comes_after_the_batches_before_it(dataset):
         next(batches)
 
 
-def test_an_error_on_a_prefetch_thread_reaches_the_loop():
-    class Overstated(ff.Dataset):
-        def __len__(self):
-            return super().__len__() + 1
+class Overstated(ff.Dataset):
+    def __len__(self):
+        return super().__len__() + 1
 
+
+def test_an_error_ahead_waits_for_the_batches_before_it(monkeypatch):
+    dataset = Overstated({"x": np.ones((LARGE, 32), np.float32)}, "x")
+
+    def batches_given():
+        count = 0
+        with pytest.raises(IndexError, match="out of range"):
+            for count, _ in enumerate(ff.Loader(dataset, 1000), 1):
+                threading.Event().wait(0.1 * (count == 1))  # The thread reaches the bad row meanwhile.
+        return count
+
+    threaded = batches_given()
+    monkeypatch.setattr("fastframe.loading.loader.thread_count", lambda: 1)
+    assert threaded == batches_given() > 0
+
+
+def test_an_error_on_a_prefetch_thread_reaches_the_loop():
     # Only the kernel sees that the last row is not there.
     dataset, seen = Overstated({"x": np.ones((LARGE, 32), np.float32)}, "x"), 0
     before = threads()
